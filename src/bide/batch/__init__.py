@@ -1,0 +1,1 @@
+"""Rigid jobs on a shared machine."""

@@ -1,0 +1,1 @@
+"""The one batch engine. Start at `loop.py`; `docs/architecture.md` has the map."""

@@ -1,0 +1,123 @@
+"""Jobs sorted by (key, arrival), in one array with room at both ends.
+
+The waiting jobs are a lineup by priority, and the running jobs one by expected end.
+Positions count from the front. A change moves whichever side is shorter.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bide.compiled import inlined
+
+# Width and length are copied here, so that a scan reads one array from front to back.
+ENTRY = np.dtype([("key", "f8"), ("length", "i8"), ("job", "i4"), ("procs", "i4")])
+SPAN = np.dtype([("first", "i8"), ("count", "i8")])
+
+
+class Lineup(NamedTuple):
+    entries: Any
+    span: Any
+
+
+@inlined
+def size(line: Lineup) -> int:
+    count: int = line.span.count
+    return count
+
+
+@inlined
+def at(line: Lineup, position: int) -> Any:
+    # An unsigned index spares every access the test for a negative one.
+    return line.entries[np.uint64(line.span.first + position)]
+
+
+@inlined
+def clear(line: Lineup) -> None:
+    line.span.first = 0
+    line.span.count = 0
+
+
+@inlined
+def insert(line: Lineup, key: float, job: int, procs: int, length: int) -> None:
+    count = size(line)
+    position = count
+    if count > 0 and not _precedes(at(line, count - 1), key, job):
+        position = search(line, key, job, count)
+    at_the_end = line.span.first + count == len(line.entries)
+    if line.span.first > 0 and (2 * position < count or at_the_end):
+        line.span.first -= 1
+        _shift_forward(line, 1, position + 1)
+    else:
+        _shift_back(line, position, count)
+    line.span.count += 1
+    _fill(at(line, position), key, job, procs, length)
+
+
+@inlined
+def remove(line: Lineup, position: int) -> None:
+    if 2 * position < size(line):
+        _shift_back(line, 0, position)
+        line.span.first += 1
+    else:
+        _shift_forward(line, position + 1, size(line))
+    line.span.count -= 1
+    if size(line) == 0:
+        clear(line)
+
+
+@inlined
+def resettle(line: Lineup, position: int) -> None:
+    """Move an entry whose key has changed to its place among the sorted ones before it."""
+    entry = at(line, position)
+    key, job, procs, length = entry.key, entry.job, entry.procs, entry.length
+    if position > 0 and not _precedes(at(line, position - 1), key, job):
+        place = search(line, key, job, position)
+        _shift_back(line, place, position)
+        _fill(at(line, place), key, job, procs, length)
+
+
+@inlined
+def search(line: Lineup, key: float, job: int, stop: int) -> int:
+    """Where (key, job) is, or belongs, among the first `stop` entries."""
+    low, count = 0, stop
+    while count > 0:
+        half = count >> 1
+        ahead = _precedes(at(line, low + half), key, job)
+        low += (count - half) * ahead
+        count = half
+    return low
+
+
+@inlined
+def find(line: Lineup, job: int) -> int:
+    """The position of a job that is in the lineup, when its key is not known."""
+    position = 0
+    while at(line, position).job != job:
+        position += 1
+    return position
+
+
+@inlined
+def _precedes(entry: Any, key: float, job: int) -> bool:
+    ahead: bool = (entry.key < key) | ((entry.key == key) & (entry.job < job))
+    return ahead
+
+
+@inlined
+def _fill(entry: Any, key: float, job: int, procs: int, length: int) -> None:
+    entry.key, entry.job, entry.procs, entry.length = key, job, procs, length
+
+
+@inlined
+def _shift_back(line: Lineup, begin: int, stop: int) -> None:
+    entries, first = line.entries, line.span.first
+    for index in range(first + stop, first + begin, -1):
+        entries[np.uint64(index)] = entries[np.uint64(index - 1)]
+
+
+@inlined
+def _shift_forward(line: Lineup, begin: int, stop: int) -> None:
+    entries, first = line.entries, line.span.first
+    for index in range(first + begin, first + stop):
+        entries[np.uint64(index - 1)] = entries[np.uint64(index)]

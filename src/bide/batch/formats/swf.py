@@ -1,0 +1,173 @@
+"""The Standard Workload Format, version 2.2, of the Parallel Workloads Archive.
+
+A row is 18 numbers with -1 for unknown, and `;` starts a comment.
+"""
+
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from bide.batch.cleaning import Rows
+from bide.batch.workload import MAX_PROCS, MAX_ROWS, MAX_TIME, Workload
+from bide.errors import InputError, quote
+from bide.progress import Progress, silent
+from bide.reading import Block, PathLike, read_blocks
+from bide.writing import whole_text_file
+
+_MAX_ID = 2**53 - 1  # rows are parsed as floats, which are exact up to here
+_ANY = 1e300
+
+
+class Field(NamedTuple):
+    title: str
+    limit: float
+    column: str | None
+
+
+FIELDS = (
+    Field("job number", _MAX_ID, "job_id"),
+    Field("submit time", MAX_TIME, "submit"),
+    Field("wait time", MAX_TIME, "recorded_wait"),
+    Field("run time", MAX_TIME, "run"),
+    Field("allocated processors", MAX_PROCS, "procs"),
+    Field("CPU time", _ANY, None),
+    Field("used memory", _MAX_ID, "used_memory"),
+    Field("requested processors", MAX_PROCS, "procs"),
+    Field("requested time", MAX_TIME, "request"),
+    Field("requested memory", _MAX_ID, "memory"),
+    Field("status", _MAX_ID, "status"),
+    Field("user", _MAX_ID, "user"),
+    Field("group", _MAX_ID, "account"),
+    Field("application", _MAX_ID, "application"),
+    Field("queue", _MAX_ID, "qos"),
+    Field("partition", _MAX_ID, "partition"),
+    Field("preceding job", _ANY, None),
+    Field("think time", _ANY, None),
+)
+_LIMITS = np.array([field.limit for field in FIELDS])
+_ALLOCATED, _REQUESTED = 4, 7
+_REQUIRED = ("job_id", "submit", "run", "request", "procs")
+_SIZE = re.compile(r"^\s*;+\s*(MaxProcs|MaxNodes)\s*:\s*([0-9]+(?:,[0-9]{3})*)", re.I)
+_ROWS_A_WRITE = 250_000
+
+
+def read_rows(path: PathLike, progress: Progress = silent) -> Rows:
+    sizes: dict[str, int] = {}
+    # A bytearray grows in place, where joining blocks would hold the log twice.
+    stores: dict[str, bytearray] = defaultdict(bytearray)
+    count = 0
+    for block in read_blocks(path, progress):
+        lines = block.text.split("\n")
+        if ";" in block.text:
+            sizes = dict(_stated_sizes(path, block.first_line, lines)) | sizes
+        table = _parse(lines)
+        if table is None:
+            _refuse(path, block)
+        count += len(table)
+        if count > MAX_ROWS:
+            raise InputError(f"{path}: over {MAX_ROWS:,} rows. Split the log.")
+        for name, values in _columns(table).items():
+            stores[name] += values.astype(np.int64).tobytes()
+    if not count:
+        raise InputError(f"{path}: the file has no job rows. It is empty, or only comments.")
+    columns = {name: _series(name, stores.pop(name)) for name in list(stores)}
+    return Rows(columns, sizes.get("maxprocs") or sizes.get("maxnodes"))
+
+
+def write(workload: Workload, path: PathLike, note: str, progress: Progress = silent) -> None:
+    jobs = workload.jobs
+    header = (
+        f"; Version: 2.2\n; Note: {' '.join(note.split())}\n"
+        f"; MaxJobs: {len(jobs)}\n; MaxRecords: {len(jobs)}\n; MaxProcs: {workload.procs}\n"
+    )
+    values = {name: pl.col(name) for name in jobs.columns}
+    if not workload.exact_requests:  # a stand-in must not come back as the user's own request
+        values["request"] = pl.when("has_request").then("request")
+    fields = [values.get(f.column or "", pl.lit(-1)).alias(f.title) for f in FIELDS]
+    with whole_text_file(path) as file:
+        file.write(header.encode(errors="replace"))
+        for first in range(0, len(jobs), _ROWS_A_WRITE):
+            rows = jobs.slice(first, _ROWS_A_WRITE).select(fields)
+            file.write(
+                rows.write_csv(separator=" ", include_header=False, null_value="-1").encode()
+            )
+            progress("Writing", (first + len(rows)) / len(jobs))
+
+
+def _stated_sizes(path: PathLike, first_line: int, lines: list[str]) -> Iterator[tuple[str, int]]:
+    """Last line first, so that in a dict the first statement wins."""
+    for number, line in reversed(list(enumerate(lines, first_line))):
+        if found := _SIZE.match(line):
+            size = float(found[2].replace(",", ""))
+            if size > MAX_PROCS:
+                raise InputError(
+                    f"{path}, line {number}: {found[1]} is {quote(found[2])}, past the limit "
+                    f"of {MAX_PROCS:,}. Correct the header."
+                )
+            yield found[1].lower(), int(size)
+
+
+def _parse(lines: list[str]) -> NDArray[np.float64] | None:
+    """A row of numbers a job, or None if any line is faulty."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # NumPy warns of a block without rows
+            table = np.loadtxt(lines, comments=";", usecols=range(len(FIELDS)), ndmin=2)
+    except ValueError:
+        return None
+    return table if (np.abs(table) <= _LIMITS).all() else None
+
+
+def _columns(table: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
+    found = {field.column: table[:, i] for i, field in enumerate(FIELDS) if field.column}
+    requested = table[:, _REQUESTED]
+    found["procs"] = np.where(requested >= 1, requested, table[:, _ALLOCATED])
+    return {name: found[name] for name in _REQUIRED} | found
+
+
+def _series(name: str, store: bytearray) -> pl.Series:
+    values = np.frombuffer(store, np.int64)
+    if name in _REQUIRED:
+        return pl.Series(name, values)
+    unknown = values < 0
+    if unknown.all():
+        return pl.repeat(None, len(values), dtype=pl.Int32, eager=True)
+    series = pl.Series(name, values.astype(np.int32) if values.max() < 2**31 else values)
+    return series.set(pl.Series(unknown), None) if unknown.any() else series
+
+
+def _refuse(path: PathLike, block: Block) -> NoReturn:
+    """Name the first faulty line of a block."""
+    lines = enumerate(block.text.split("\n"), block.first_line)
+    number, line = next((n, line) for n, line in lines if _parse([line]) is None)
+    raise InputError(f"{path}, line {number}: {_fault(line)}")
+
+
+def _fault(line: str) -> str:
+    words = line.partition(";")[0].split()
+    for number, (word, field) in enumerate(zip(words, FIELDS, strict=False), 1):
+        where = f"field {number} ({field.title}) is {quote(word)}"
+        try:
+            value = np.loadtxt([word], comments=None).item()
+        except ValueError:
+            value = np.nan
+        if np.isnan(value) and number == 1:
+            return (
+                f"{quote(line.strip())} is not a row of an SWF log, which is 18 numbers with "
+                "spaces or tabs between them. If it is a comment, start it with ';'."
+            )
+        if np.isnan(value) and number < len(FIELDS) and word == words[-1] == "-":
+            break
+        if np.isnan(value):
+            return f"{where}, which is not a number. Write it like 12 or 3.5, or -1 if unknown."
+        if abs(value) > field.limit:
+            return f"{where}, past the limit of {field.limit:.3g}. Correct it, or write -1."
+    return (
+        f"{quote(line.strip())} has {len(words)} of an SWF row's 18 fields. "
+        "If the file was cut short, copy it again or delete this line."
+    )

@@ -1,0 +1,125 @@
+"""A cleaned job log on a machine, and the ways to cut and stretch it."""
+
+import hashlib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from bide.errors import InputError, require_number, require_seed, require_whole
+
+MAX_ROWS = 100_000_000
+MAX_TIME = 10**11  # over 3,000 years, and less than an epoch time in milliseconds
+MAX_PROCS = 10**9
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Workload:
+    """Jobs in arrival order. Get one from `bide.read` or `bide.generate`."""
+
+    jobs: pl.DataFrame
+    """A row a job. `docs/logs.md` lists the columns."""
+    procs: int
+    name: str
+    zero: int = 0
+    """The time that the log counts from."""
+    skipped: Mapping[str, int] = field(default_factory=dict)
+    """Rows of the whole log that are not among its jobs, by reason."""
+    adjusted: Mapping[str, int] = field(default_factory=dict)
+    """Jobs of the whole log that cleaning changed, by reason."""
+    exact_requests: bool = False
+    load: float = 1.0
+
+    def __len__(self) -> int:
+        return self.jobs.height
+
+    def __repr__(self) -> str:
+        return f"<Workload {self.name}: {len(self):,} jobs on {self.procs:,} processors>"
+
+    def part(self, begin: float, end: float) -> "Workload":
+        """The jobs from fraction `begin` up to fraction `end`."""
+        require_number("the start of a part", begin, 0, 1)
+        require_number("the end of a part", end, 0, 1)
+        # In decimal, as it was written: 0.29 × 100 is below 29 in binary.
+        first, stop = (math.floor(Fraction(str(float(f))) * len(self)) for f in (begin, end))
+        if first >= stop:
+            raise InputError(
+                f"part {begin:g}:{end:g} holds none of the {len(self):,} jobs of {self.name}. "
+                "Give a wider part, with the smaller fraction first."
+            )
+        return self.window(first, stop - first)
+
+    def split(self, fraction: float) -> tuple["Workload", "Workload"]:
+        """The jobs before `fraction`, and the rest."""
+        return self.part(0, fraction), self.part(fraction, 1)
+
+    def window(self, first: int, length: int) -> "Workload":
+        """`length` consecutive jobs, from row `first`."""
+        require_whole("the first row of a window", first, 0, len(self) - 1)
+        require_whole("the length of a window", length, 1, len(self) - first)
+        return replace(self, jobs=self.jobs.slice(first, length))
+
+    def with_load(self, factor: float) -> "Workload":
+        """The same jobs with the gaps between arrivals divided by `factor`."""
+        require_number("load", factor, 0.001, 1000)
+        if factor == 1:
+            return self
+        submit = column(self, "submit")
+        # The margin keeps 33 / 1.1 at 30, where binary fractions give 29.999….
+        scaled = submit[0] + ((submit - submit[0]) / factor * (1 + 1e-15)).astype(np.int64)
+        jobs = self.jobs.with_columns(submit=scaled, logged_submit=_logged_submit(self))
+        return replace(self, jobs=jobs, load=self.load * factor)
+
+    def with_exact_requests(self) -> "Workload":
+        """The same jobs, each asking for its true run time. No real scheduler knows that."""
+        return replace(self, jobs=self.jobs.with_columns(request="run"), exact_requests=True)
+
+    @cached_property
+    def sha256(self) -> str:
+        """A hash of what a replay depends on, the same however the file was saved."""
+        digest = hashlib.sha256(f"{self.procs} {self.zero}".encode())
+        for name in ("submit", "run", "request", "procs"):
+            digest.update(column(self, name).astype("<i8", copy=False).data)
+        return digest.hexdigest()
+
+
+def column(workload: Workload, name: str) -> NDArray[np.int64]:
+    """A column without gaps as a read-only array, not copied where that can be helped."""
+    values = np.ascontiguousarray(workload.jobs[name].to_numpy(), np.int64).view()
+    values.flags.writeable = False
+    return values
+
+
+def draw_windows(workload: Workload, count: int, length: int, seed: int) -> NDArray[np.int64]:
+    """The first rows of `count` random runs of `length` consecutive jobs."""
+    require_whole("the number of windows", count, 1, 1_000_000)
+    require_whole("the length of a window", length, 1, MAX_ROWS)
+    require_seed(seed)
+    if length > len(workload):
+        raise InputError(
+            f"a window of {length:,} jobs does not fit in the {len(workload):,} jobs chosen "
+            f"from {workload.name}. Use shorter windows or a larger part."
+        )
+    return np.random.default_rng(seed).integers(len(workload) - length + 1, size=count)
+
+
+def fingerprints(workload: Workload) -> NDArray[np.uint64]:
+    """A number a job that stays the same in any part, load or copy of its log.
+
+    Model files store these, so the formula must never change.
+    """
+    marks = np.zeros(len(workload), np.uint64)
+    jobs = workload.jobs
+    for values in (jobs["job_id"], _logged_submit(workload), jobs["run"], jobs["procs"]):
+        marks = (marks ^ values.to_numpy().astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        marks ^= marks >> np.uint64(29)
+    return marks
+
+
+def _logged_submit(workload: Workload) -> pl.Series:
+    return workload.jobs.get_column("logged_submit", default=workload.jobs["submit"])

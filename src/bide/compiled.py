@@ -1,0 +1,73 @@
+"""How bide compiles with Numba, and where it keeps the machine code.
+
+Compiled code works in arrays that its caller made, so reference counting is off. That
+removes an atomic operation on every array of the state at every call.
+"""
+
+import functools
+import hashlib
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_config_lock = threading.RLock()
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, for calls from Python or from other kernels. Releases the GIL."""
+    return cast(Function, cached(function, numba.njit, nogil=True, **_OPTIONS))
+
+
+def inlined(function: Function) -> Function:
+    """Compile into the kernels that call it. Called from Python, it stays plain Python."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def cached(function: Callable[..., Any], compiler: Any, *signature: Any, **options: Any) -> Any:
+    """Apply a Numba decorator with bide's cache folder, leaving other users of Numba theirs."""
+    folder = cache_folder()
+    with _config_lock:
+        theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            return compiler(*signature, cache=folder is not None, **options)(function)
+        finally:
+            numba.config.CACHE_DIR = theirs
+
+
+def source_key(package: Path) -> str:
+    """A hash of every module that imports this one, and of what else shapes machine code.
+
+    Numba's own key misses a changed callee or constant in another file. So whatever
+    compiled code reads must be defined in a module that imports `bide.compiled`.
+    """
+    digest = hashlib.sha256(f"{sys.version} {numba.__version__}".encode())
+    digest.update(b"checked" if numba.config.BOUNDSCHECK else b"unchecked")
+    for path in sorted(package.rglob("*.py")):
+        source = path.read_bytes()
+        if b"bide.compiled" in source:
+            digest.update(source)
+    return digest.hexdigest()[:16]
+
+
+@functools.cache
+def cache_folder() -> Path | None:
+    """The folder for these sources, or None if it cannot be written."""
+    try:
+        user_cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        root = Path(os.environ.get("BIDE_CACHE_DIR") or Path(user_cache) / "bide")
+        folder = root / source_key(Path(__file__).parent)
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except (OSError, RuntimeError):
+        return None
+    return folder

@@ -1,0 +1,38 @@
+"""Durations as people write and read them."""
+
+import re
+from fractions import Fraction
+
+from bide.errors import InputError, quote
+
+MINUTE, HOUR, DAY, WEEK = 60, 3600, 86_400, 604_800
+_UNITS = {"w": WEEK, "d": DAY, "h": HOUR, "m": MINUTE, "s": 1}
+_TERM = r"([0-9]{1,12}(?:\.[0-9]{1,12})?)([wdhms])"
+_LONGEST = 36_500 * DAY
+
+
+def parse_duration(text: str) -> int:
+    """Whole seconds from `90`, `45m`, `1.5h` or `1d12h`."""
+    terms = text.lower() + ("s" if text.isdigit() else "")
+    if re.fullmatch(f"(?:{_TERM})+", terms):
+        seconds = sum(Fraction(size) * _UNITS[unit] for size, unit in re.findall(_TERM, terms))
+        if seconds.denominator == 1 and seconds <= _LONGEST:
+            return int(seconds)
+    raise InputError(
+        f"{quote(text)} is not a duration of whole seconds, up to 100 years. "
+        "Write it like 90s, 30m, 12h, 2d or 1w."
+    )
+
+
+def spell_duration(seconds: int) -> str:
+    """An exact spelling that `parse_duration` reads back."""
+    unit = next(u for u in "dhms" if seconds % _UNITS[u] == 0) if seconds else "s"
+    return f"{seconds // _UNITS[unit]}{unit}"
+
+
+def round_duration(seconds: float) -> str:
+    """A rounded spelling for tables."""
+    for unit, size, shown_from in (("d", DAY, 3), ("h", HOUR, 1), ("min", MINUTE, 2)):
+        if abs(seconds) >= shown_from * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds:.0f} s"

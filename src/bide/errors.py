@@ -1,0 +1,52 @@
+"""The one error and the one warning that bide gives its users."""
+
+import difflib
+import math
+import numbers
+import warnings
+from collections.abc import Collection
+
+
+class InputError(ValueError):
+    """Bad input. The message says where, quotes the value and says what to do."""
+
+
+class Caveat(UserWarning):
+    """The work went on, but something limits how far its result can be trusted."""
+
+
+def caveat(message: str) -> None:
+    warnings.warn(message, Caveat, stacklevel=3)
+
+
+def quote(value: object, limit: int = 60) -> str:
+    """A value as it is safe to show: short, and with control characters escaped."""
+    text = str(value)
+    return repr(text if len(text) <= limit else text[:limit] + "…")
+
+
+def require_name(kind: str, name: str, known: Collection[str]) -> None:
+    """Refuse a name that is not among `known`, and offer the nearest one."""
+    if name in known:
+        return
+    nearest = difflib.get_close_matches(str(name).lower(), list(known), n=1, cutoff=0.5)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    raise InputError(f"unknown {kind} {quote(name)}.{hint} Choose from: {', '.join(known)}.")
+
+
+def require_whole(name: str, value: object, low: int, high: int) -> None:
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not (whole and low <= int(value) <= high):  # type: ignore[call-overload]
+        raise InputError(
+            f"{name} must be a whole number from {low:,} to {high:,}, not {quote(value)}."
+        )
+
+
+def require_number(name: str, value: object, low: float, high: float) -> None:
+    number = float(value) if isinstance(value, numbers.Real) else math.nan
+    if not low <= number <= high:
+        raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {quote(value)}.")
+
+
+def require_seed(seed: object) -> None:
+    require_whole("seed", seed, 0, 2**63 - 1)
