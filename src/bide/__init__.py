@@ -1,0 +1,73 @@
+"""Find a better scheduler for a real workload, and prove it on jobs it has not seen.
+
+The names here, and `bide.batch.env.InspectorEnv`, are the public API. The rest may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from bide.errors import Caveat, InputError
+from bide.version import __version__
+
+if TYPE_CHECKING:
+    from bide.batch.agents.model import Model, load
+    from bide.batch.facts import describe
+    from bide.batch.formats import read
+    from bide.batch.formats.output import write
+    from bide.batch.orders import order
+    from bide.batch.policy import policies
+    from bide.batch.synthetic import generate
+    from bide.batch.workload import Workload
+    from bide.studies.compare import compare
+    from bide.studies.demo import demo
+    from bide.studies.explain import explain
+    from bide.studies.replay import replay
+    from bide.studies.train import train
+
+__all__ = [
+    "Caveat",
+    "InputError",
+    "Model",
+    "Workload",
+    "__version__",
+    "compare",
+    "demo",
+    "describe",
+    "explain",
+    "generate",
+    "load",
+    "order",
+    "policies",
+    "read",
+    "replay",
+    "train",
+    "write",
+]
+
+# Imported on first use, so that the command line can catch Ctrl-C before Numba loads.
+_HOMES = {
+    "batch.agents.model": ("Model", "load"),
+    "batch.facts": ("describe",),
+    "batch.formats": ("read",),
+    "batch.formats.output": ("write",),
+    "batch.orders": ("order",),
+    "batch.policy": ("policies",),
+    "batch.synthetic": ("generate",),
+    "batch.workload": ("Workload",),
+    "studies.compare": ("compare",),
+    "studies.demo": ("demo",),
+    "studies.explain": ("explain",),
+    "studies.replay": ("replay",),
+    "studies.train": ("train",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"bide.{module}"), name)
+    raise AttributeError(f"module 'bide' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

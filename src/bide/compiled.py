@@ -33,6 +33,12 @@ def inlined(function: Function) -> Function:
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
+def bound(function: Function, *example: Any) -> Function:
+    """A kernel for arguments of exactly these types, spared Numba's slow look at them each call."""
+    types = tuple(map(numba.typeof, example))
+    return cast(Function, cast(Any, function).compile(types))
+
+
 def cached(function: Callable[..., Any], compiler: Any, *signature: Any, **options: Any) -> Any:
     """Apply a Numba decorator with bide's cache folder, leaving other users of Numba theirs."""
     folder = cache_folder()

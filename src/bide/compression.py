@@ -6,6 +6,7 @@ import lzma
 import sys
 import zlib
 from collections.abc import Callable
+from functools import partial
 from typing import IO, Any, NamedTuple
 
 if sys.version_info >= (3, 14):
@@ -31,7 +32,7 @@ COMPRESSIONS = (
     ),
     Compression(".bz2", (b"BZh",), bz2.BZ2File, lambda file: bz2.BZ2File(file, "wb")),
     Compression(
-        ".xz", (b"\xfd7zXZ\x00",), lzma.LZMAFile, lambda file: lzma.LZMAFile(file, "wb", preset=1)
+        ".xz", (b"\xfd7zXZ\x00",), lzma.LZMAFile, partial(lzma.LZMAFile, mode="wb", preset=1)
     ),
     Compression(
         ".zst",

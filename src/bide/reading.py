@@ -22,10 +22,13 @@ _RATIO_APPLIES_FROM = 32 << 20
 _BLOCK = MAX_LINE  # so only a line that crosses two blocks can be too long
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
 
-codecs.register_error(
-    "bide-latin-1",
-    lambda fault: (fault.object[fault.start : fault.end].decode("latin-1"), fault.end),  # type: ignore[attr-defined]
-)
+
+def _as_latin_1(fault: UnicodeError) -> tuple[str, int]:
+    assert isinstance(fault, UnicodeDecodeError)
+    return fault.object[fault.start : fault.end].decode("latin-1"), fault.end
+
+
+codecs.register_error("bide-latin-1", _as_latin_1)
 
 
 class Block(NamedTuple):

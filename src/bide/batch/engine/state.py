@@ -19,7 +19,9 @@ from bide.errors import InputError
 def engine_log(workload: Workload) -> Log:
     """The workload's columns as the engine reads them."""
     users = workload.jobs["user"].fill_null(-1).to_numpy().astype(np.int64)
-    log = Log(*(column(workload, name) for name in ("submit", "run", "request", "procs")), users)
+    log = Log(
+        user=users, **{name: column(workload, name) for name in Log._fields if name != "user"}
+    )
     sound = (
         len(workload) > 0
         and log.submit[0] >= 0
@@ -138,7 +140,7 @@ def _copy(part: Any) -> Any:
         return part
     if isinstance(part, tuple):
         return type(part)(*map(_copy, part))
-    return part.base.copy()[0] if isinstance(part, np.void) else part.copy()
+    return np.array([part])[0] if isinstance(part, np.void) else part.copy()
 
 
 def _arrays(part: Any) -> Iterator[Any]:

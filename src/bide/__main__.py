@@ -1,0 +1,3 @@
+from bide.cli.main import run
+
+run()

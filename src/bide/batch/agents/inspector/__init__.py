@@ -1,0 +1,1 @@
+"""SchedInspector (Zhang, Dai and Xie): a network that accepts or rejects the head job."""

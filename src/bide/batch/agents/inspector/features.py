@@ -1,0 +1,125 @@
+"""What the inspector sees of the head job and the machine.
+
+Widths are fractions of the machine, and times and counts are on fixed log scales, so a model
+runs on any log. Model files depend on every formula here.
+"""
+
+import math
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bide.batch.engine.backfill import fits_gap, gap_before
+from bide.batch.engine.lineup import at, size
+from bide.batch.engine.machine import fits_now
+from bide.batch.engine.queueing import MAX_REJECTIONS, REJECTION_SECONDS, head
+from bide.batch.engine.view import View
+from bide.batch.metrics import BSLD_FLOOR
+from bide.compiled import inlined, kernel
+
+
+class FeatureSet(IntEnum):
+    FULL = 0
+    COMPACT = 1
+    RAW = 2
+
+
+class Metric(IntEnum):
+    BSLD = 0
+    WAIT = 1
+    MAX_BSLD = 2
+
+
+RAW_JOBS = 16
+_OF_A_JOB = ("wait", "request", "width")
+_COMPACT = (*_OF_A_JOB, "free", "rejections", "fits")
+FEATURE_NAMES = {
+    FeatureSet.FULL: (*_COMPACT, "queue_delay", "backfillable"),
+    FeatureSet.COMPACT: _COMPACT,
+    FeatureSet.RAW: (
+        *_OF_A_JOB,
+        "free",
+        *(f"queue_{place}_{name}" for place in range(1, RAW_JOBS + 1) for name in _OF_A_JOB),
+    ),
+}
+
+_LOG_UNIT = 5.0  # a day is 2.3 units
+
+
+@inlined
+def log_scale(value: float) -> float:
+    """ln(1 + value) / 5."""
+    return math.log(1.0 + value) / _LOG_UNIT
+
+
+def in_natural_units(name: str, values: NDArray[np.float32]) -> NDArray[np.float64]:
+    """A feature as seconds, a count or a fraction of the machine."""
+    exact = values.astype(np.float64)
+    if name.endswith(("wait", "request", "backfillable")):
+        return np.rint(np.expm1(exact * _LOG_UNIT))
+    if name == "queue_delay":
+        return np.expm1(exact * _LOG_UNIT)
+    return np.rint(exact * MAX_REJECTIONS) if name == "rejections" else exact
+
+
+@inlined
+def queue_delay(view: View, job: int, metric: int) -> float:
+    """What a rejection costs the other waiting jobs: for bsld, Σ 600 / max(request, 10).
+
+    For max_bsld it is the largest such term, and for wait it is 600 s a job.
+    """
+    if metric == Metric.WAIT:
+        return float(REJECTION_SECONDS * (size(view.queue) - 1))
+    delay = 0.0
+    for position in range(size(view.queue)):
+        entry = at(view.queue, position)
+        if entry.job != job:
+            cost = REJECTION_SECONDS / max(entry.length, BSLD_FLOOR)
+            delay = delay + cost if metric == Metric.BSLD else max(delay, cost)
+    return delay
+
+
+@inlined
+def backfillable(view: View, job: int) -> int:
+    """How many waiting jobs pass EASY's test behind a head that does not fit."""
+    if fits_now(view, job) or view.machine.free == 0:
+        return 0
+    gap, count = gap_before(view, job), 0
+    for position in range(size(view.queue)):
+        entry = at(view.queue, position)
+        count += fits_gap(entry.procs, entry.length, gap)
+    return count
+
+
+@kernel
+def observe(view: View, feature_set: int, metric: int, features: NDArray[np.float32]) -> None:
+    """Fill `features` in the order of FEATURE_NAMES."""
+    job = head(view)
+    _describe_job(view, job, features)
+    features[3] = view.machine.free / view.machine.procs
+    if feature_set == FeatureSet.RAW:
+        _describe_queue(view, features[4:])
+        return
+    features[4] = view.jobs[job].rejections / MAX_REJECTIONS
+    features[5] = fits_now(view, job)
+    if feature_set == FeatureSet.FULL:
+        features[6] = log_scale(queue_delay(view, job, metric))
+        features[7] = log_scale(backfillable(view, job))
+
+
+@inlined
+def _describe_job(view: View, job: int, features: NDArray[np.float32]) -> None:
+    details = view.jobs[job]
+    features[0] = log_scale(view.machine.now - details.submit)
+    features[1] = log_scale(details.request)
+    features[2] = details.procs / view.machine.procs
+
+
+@inlined
+def _describe_queue(view: View, features: NDArray[np.float32]) -> None:
+    """The jobs right behind the head, and zeros where the queue is shorter."""
+    for index in range(len(features)):
+        features[index] = 0
+    for place in range(min(RAW_JOBS, size(view.queue) - 1)):
+        _describe_job(view, at(view.queue, place + 1).job, features[place * len(_OF_A_JOB) :])

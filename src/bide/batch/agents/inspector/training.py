@@ -1,0 +1,110 @@
+"""Training an inspector with PPO, and keeping the epoch that does best on later jobs."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from bide.batch.agents.inspector.episodes import Episodes, Played
+from bide.batch.agents.inspector.rewards import REWARDS, Scores
+from bide.batch.agents.inspector.settings import InspectorSettings
+from bide.batch.agents.model import Checkpoint
+from bide.batch.engine.loop import Action
+from bide.batch.workload import Workload
+from bide.errors import InputError
+from bide.learn.advantage import Experience, fill_advantages
+from bide.learn.dense import Dense, dense, forward_rows
+
+_VALIDATION_WINDOWS = 128
+_EPOCHS_A_VALIDATION = 5
+_FINAL_LEARNING_RATE = 0.2
+_FINAL_ENTROPY = 0.05
+_CURVE = {
+    "epoch": pl.Int64,
+    "reward": pl.Float64,
+    "rejection_rate": pl.Float64,
+    "training": pl.Float64,
+    "training_base": pl.Float64,
+    "validation": pl.Float64,
+    "validation_base": pl.Float64,
+}
+
+
+def check_enough_jobs(workload: Workload, settings: InspectorSettings) -> None:
+    for_validation = int(len(workload) * settings.validation)
+    if len(workload) - for_validation < settings.episode_jobs or for_validation < 2:
+        raise InputError(
+            f"{workload.name}: {len(workload):,} jobs are too few for episodes of "
+            f"{settings.episode_jobs} and a validation slice. "
+            "Give more jobs, or a smaller --episode-jobs."
+        )
+
+
+def train_inspector(
+    workload: Workload, settings: InspectorSettings, past: Checkpoint | None, threads: int | None
+) -> Iterator[Checkpoint]:
+    """A checkpoint after each epoch, going on from `past` if there is one."""
+    from bide.learn import ppo  # JAX takes seconds to import, and only training needs it
+
+    for_validation = int(len(workload) * settings.validation)
+    earlier = workload.window(0, len(workload) - for_validation)
+    later = workload.window(len(earlier), for_validation)
+    training = Episodes(earlier, settings, settings.episode_jobs, threads)
+    validation = Episodes(later, settings, min(2 * settings.episode_jobs, len(later)), threads)
+    windows = np.unique(np.linspace(0, validation.count - 1, _VALIDATION_WINDOWS).astype(np.int64))
+
+    shape = ppo.Shape(settings.layers(len(Action)), settings.layers(1))
+    if past is None:
+        learner = ppo.new_learner(shape, np.random.default_rng([settings.seed, 0]))
+        best, curve = learner.actor, pl.DataFrame(schema=_CURVE)
+    else:
+        learner, best, curve = ppo.Learner(**past.learner), past.weights, past.curve
+    validation_base = validation.play(best, windows, inspected=False).scores.mean()
+
+    for epoch in range(len(curve) + 1, settings.epochs + 1):
+        rng = np.random.default_rng([settings.seed, epoch])  # so that resuming changes nothing
+        firsts = rng.integers(training.count, size=-(-settings.episodes // settings.rollouts))
+        base = training.play(best, firsts, inspected=False).scores.repeat(settings.rollouts)
+        played = training.play(learner.actor, firsts.repeat(settings.rollouts), rng)
+        rewards = REWARDS[settings.reward](base, played.scores)
+
+        done = (epoch - 1) / settings.epochs
+        pace = ppo.Pace(
+            learning_rate=settings.learning_rate * (1 - (1 - _FINAL_LEARNING_RATE) * done),
+            entropy=settings.entropy * _FINAL_ENTROPY**done,
+            clip=float(settings.clip),
+        )
+        experience = _experience(played, rewards, dense(learner.critic, shape.critic), settings)
+        learner = ppo.update(learner, shape, experience, pace, rng)
+
+        row: dict[str, Any] = {
+            "epoch": epoch,
+            "reward": rewards.mean(),
+            "rejection_rate": (played.actions == Action.REJECT).mean(),
+            "training": played.scores.mean(),
+            "training_base": base.mean(),
+        }
+        if epoch % _EPOCHS_A_VALIDATION == 0 or epoch in (1, settings.epochs):
+            figure = validation.play(learner.actor, windows).scores.mean()
+            row |= {"validation": figure, "validation_base": validation_base}
+            if not (curve["validation"] < figure).any():
+                best = learner.actor
+        curve = pl.concat([curve, pl.DataFrame([row], schema=_CURVE)], rechunk=True)
+        yield Checkpoint(best, learner._asdict(), curve)
+
+
+def _experience(
+    played: Played, rewards: Scores, critic: Dense, settings: InspectorSettings
+) -> Experience:
+    if settings.rollouts > 1:
+        # Which jobs an episode drew sways its reward far more than what it decided.
+        groups = rewards.reshape(-1, settings.rollouts)
+        rewards = (groups - groups.mean(axis=1, keepdims=True)).ravel()
+    values = np.empty((len(played.actions), 1), np.float32)
+    forward_rows(critic, played.features, values)
+    advantages = np.empty(len(values), np.float32)
+    fill_advantages(values.ravel(), played.ends, rewards, float(settings.gae_lambda), advantages)
+    return Experience(
+        played.features, played.actions, played.chances, advantages, advantages + values.ravel()
+    )

@@ -1,0 +1,123 @@
+"""A trained scheduler, with what it needs to be judged fairly or trained on."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from bide.batch.agents.inspector.settings import InspectorSettings
+from bide.batch.engine.loop import Action
+from bide.batch.workload import Workload, fingerprints
+from bide.errors import InputError, quote
+from bide.learn.dense import Floats, weight_count
+from bide.learn.modelfile import Stored, damaged, read_model, write_model
+from bide.reading import PathLike
+from bide.version import __version__
+
+AGENTS = {"inspector": InspectorSettings}
+
+
+class Checkpoint(NamedTuple):
+    weights: Floats
+    """Those of the best epoch so far."""
+    learner: dict[str, NDArray[Any]]
+    """Where the last epoch left off."""
+    curve: pl.DataFrame
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Get one from `bide.train` or `bide.load`, and use it wherever a policy spec goes."""
+
+    agent: str
+    settings: InspectorSettings
+    trained_on: dict[str, Any]
+    best_simple: str
+    """The simple policy that did best on the training jobs."""
+    label: str
+    _checkpoint: Checkpoint
+    _fingerprints: NDArray[np.uint64]
+
+    def __repr__(self) -> str:
+        return f"<Model {self.label}: {len(self.curve)} epochs on {self.trained_on['jobs']:,} jobs>"
+
+    @property
+    def base(self) -> str:
+        return self.settings.base
+
+    @property
+    def curve(self) -> pl.DataFrame:
+        """The learning curve, a row an epoch."""
+        return self._checkpoint.curve
+
+    @property
+    def validation(self) -> dict[str, Any]:
+        """The epoch that was kept, with its figure and its base's on the validation slice."""
+        checked = self.curve.drop_nulls("validation")
+        best = checked.sort("validation", -pl.col("epoch")).row(0, named=True)
+        model, base = best["validation"], best["validation_base"]
+        return {"epoch": best["epoch"], "model": model, "base": base, "beats_base": model < base}
+
+    def save(self, path: PathLike) -> None:
+        tensors: dict[str, NDArray[Any]] = {
+            "weights": self._checkpoint.weights,
+            "trained_on": self._fingerprints,
+        }
+        tensors |= {f"learner.{name}": value for name, value in self._checkpoint.learner.items()}
+        tensors["curve"] = self.curve.to_numpy().astype(np.float64)
+        metadata = {
+            "agent": self.agent,
+            "base": self.base,
+            "best_simple": self.best_simple,
+            "bide": __version__,
+            "curve": json.dumps(self.curve.columns),
+            "features": json.dumps(self.settings.feature_names),
+            "settings": json.dumps(asdict(self.settings), default=np.generic.item),
+            "trained_on": json.dumps(self.trained_on),
+        }
+        write_model(path, Stored(tensors, metadata))
+
+
+def load(path: PathLike) -> Model:
+    """Open a model file."""
+    tensors, metadata = read_model(path)
+    if (agent := metadata.get("agent")) not in AGENTS:
+        raise InputError(f"{path}: this bide has no agent {quote(agent)}. Upgrade bide.")
+    try:
+        settings = AGENTS[agent](**json.loads(metadata["settings"]))
+        curve = pl.DataFrame(
+            tensors["curve"], json.loads(metadata["curve"]), orient="row", nan_to_null=True
+        )
+        learner = {
+            name.removeprefix("learner."): tensor
+            for name, tensor in tensors.items()
+            if name.startswith("learner.")
+        }
+        weights = tensors["weights"]
+        model = Model(
+            agent,
+            settings,
+            json.loads(metadata["trained_on"]),
+            metadata["best_simple"],
+            str(path),
+            Checkpoint(weights, learner, curve.cast({"epoch": pl.Int64})),
+            tensors["trained_on"],
+        )
+    except (KeyError, TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise damaged(path, f"{type(error).__name__}: {error}") from None
+    # Compiled code would read past the end of too few weights.
+    if weights.shape != (weight_count(settings.layers(len(Action))),):
+        raise damaged(path, "its weights do not fit its features")
+    if not np.isfinite(weights).all():
+        raise damaged(path, "its weights are not all numbers")
+    return model
+
+
+def jobs_seen(model: Model, workload: Workload) -> int:
+    """How many of the workload's jobs the model was trained on."""
+    return int(
+        pl.Series(fingerprints(workload)).is_in(pl.Series(model._fingerprints).implode()).sum()
+    )

@@ -1,0 +1,44 @@
+from bide.batch.facts import identity
+from bide.batch.formats.output import LOG_SUFFIXES, write
+from bide.batch.synthetic import generate
+from bide.cli import terminal
+from bide.cli.options import Json, Seed
+from bide.report.text import plain
+from bide.writing import check_writable, format_suffix
+
+
+def command(
+    *,
+    out: str,
+    jobs: int = 10_000,
+    procs: int = 128,
+    users: int = 60,
+    utilization: float = 0.7,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Write a synthetic log, with users, daily cycles, bursts and over-estimated requests.
+
+    Parameters
+    ----------
+    out
+        The file: .swf, with .gz, .bz2, .xz or .zst to compress it.
+    jobs
+        How many jobs.
+    procs
+        The machine's size.
+    users
+        How many users.
+    utilization
+        The share of the machine's time that the jobs ask to use.
+    """
+    format_suffix(out, LOG_SUFFIXES)
+    check_writable(out)
+    with terminal.progress() as progress:
+        workload = generate(jobs, procs=procs, users=users, utilization=utilization, seed=seed)
+        write(workload, out, progress=progress)
+    if json:
+        settings = {"seed": seed, "users": users, "utilization": utilization}
+        terminal.show_json(settings=settings, workload=identity(workload), out=out)
+    else:
+        terminal.show([plain(f"Wrote {out}: {jobs:,} jobs on {procs:,} processors.")])

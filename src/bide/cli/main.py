@@ -1,0 +1,101 @@
+"""The `bide` command: dispatch, exit statuses, and Ctrl-C."""
+
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from bide.cli import terminal
+from bide.errors import Caveat, InputError
+from bide.version import __version__
+from bide.writing import discard_drafts
+
+BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+_SECONDS_TO_STOP = 1.2
+
+_COMMANDS = {
+    "demo": "The main job on a built-in workload.",
+    "describe": "What is in a log, and what cleaning did to it.",
+    "replay": "Replay a log under one policy.",
+    "compare": "Many policies side by side.",
+    "train": "Train a learned scheduler on a log.",
+    "explain": "What a model has learned.",
+    "generate": "Write a synthetic log.",
+    "policies": "Every discipline, order and option.",
+}
+
+app = App(
+    name="bide",
+    help="Find a better scheduler for a real workload, and prove it on jobs it has not seen.",
+    version=__version__,
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+    exit_on_error=False,
+    print_error=False,
+    suppress_keyboard_interrupt=False,
+)
+for _place, (_name, _summary) in enumerate(_COMMANDS.items()):
+    app.command(f"bide.cli.{_name}:command", name=_name, help=_summary, sort_key=_place)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", Caveat)
+            warnings.showwarning = _show_warning
+            app(arguments)
+            sys.stdout.flush()
+    except InputError as error:
+        terminal.complain("error", error)
+        return BAD_INPUT
+    except CycloptsError as error:
+        terminal.complain("error", f"{' '.join(str(error).split())} See --help.")
+        return BAD_INPUT
+    except KeyboardInterrupt as interruption:
+        terminal.complain("stopped", str(interruption) or "interrupted.")
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    return 0
+
+
+def run() -> NoReturn:
+    _stop_soon_after_interrupt()
+    status = main()
+    if status == INTERRUPTED:
+        _leave_now()  # a normal exit would wait for threads that are still compiling
+    sys.exit(status)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    terminal.complain("warning", message)
+
+
+def _stop_soon_after_interrupt() -> None:
+    """A compiler keeps Python from acting on Ctrl-C for seconds, so a thread listens too."""
+    receiver, sender = socket.socketpair()
+    sender.setblocking(False)
+    signal.set_wakeup_fd(sender.fileno())
+
+    def listen(_keep_open: socket.socket) -> None:
+        while receiver.recv(1) != bytes([signal.SIGINT]):
+            pass
+        time.sleep(_SECONDS_TO_STOP)
+        _leave_now()
+
+    threading.Thread(target=listen, args=(sender,), daemon=True).start()
+
+
+def _leave_now() -> NoReturn:
+    discard_drafts()
+    terminal.restore()
+    os._exit(INTERRUPTED)

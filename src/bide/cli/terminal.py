@@ -1,0 +1,80 @@
+"""Results go to standard output. Progress, warnings and errors go to standard error."""
+
+import json
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich import progress as bars
+from rich.console import Console, RenderableType
+from rich.text import Text
+
+from bide.progress import Progress
+from bide.report.text import plain
+from bide.version import __version__
+
+_WIDTH_IN_A_PIPE = 200  # no table folds, so a policy can be copied whole from a saved output
+_SECONDS_A_LINE = 10.0
+_SHOW_CURSOR = b"\x1b[?25h"
+
+_errors = Console(stderr=True, highlight=False)
+
+
+def show(parts: Iterable[RenderableType]) -> None:
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else _WIDTH_IN_A_PIPE)
+    for part in parts:
+        console.print(part, soft_wrap=isinstance(part, Text))
+
+
+def show_json(**sections: Any) -> None:
+    document = {"version": __version__, **sections}
+    sys.stdout.write(json.dumps(document, indent=2, allow_nan=False, default=os.fspath) + "\n")
+
+
+def complain(kind: str, message: object) -> None:
+    label = plain(f"{kind}: ", "bold red" if kind == "error" else "yellow")
+    _errors.print(Text.assemble(label, plain(message)), soft_wrap=True)
+
+
+def restore() -> None:
+    """Undo what a progress bar did, without locks that a stuck thread may hold."""
+    if os.isatty(2):
+        os.write(2, _SHOW_CURSOR)
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    """A bar on a terminal. Elsewhere, such as in a batch job's log, a line now and then."""
+    if not _errors.is_terminal:
+        yield _line_now_and_then()
+        return
+    columns = (
+        bars.SpinnerColumn(),
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeElapsedColumn(),
+    )
+    with bars.Progress(*columns, console=_errors, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Starting")
+        # Short of the total, since Rich stops the clock of a task that was once complete.
+        yield lambda step, done: bar.update(
+            task, description=plain(step).plain, completed=min(100 * done, 99.9)
+        )
+
+
+def _line_now_and_then() -> Progress:
+    lock, last = threading.Lock(), time.monotonic()
+
+    def report(step: str, done: float) -> None:
+        nonlocal last
+        with lock:
+            if time.monotonic() - last >= _SECONDS_A_LINE:
+                last = time.monotonic()
+                _errors.print(plain(f"{step}: {done:.0%}"), soft_wrap=True)
+
+    return report

@@ -1,0 +1,104 @@
+import shlex
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+from rich.console import RenderableType
+
+from bide.batch.agents.inspector.settings import InspectorSettings
+from bide.batch.agents.model import Model, load
+from bide.batch.facts import identity
+from bide.cli import options, terminal
+from bide.report import tables
+from bide.report.text import plain
+from bide.studies.train import settle_settings, train
+from bide.writing import check_writable
+
+
+class _Flags(InspectorSettings):
+    """Only the settings that were typed, so that a resumed model keeps its others."""
+
+    def __new__(cls, **given: Any) -> Any:
+        return given
+
+
+def command(
+    log: options.Log,
+    /,
+    *,
+    out: str,
+    agent: str = "inspector",
+    resume: bool = False,
+    settings: Annotated[_Flags | None, Parameter(name="*", group="Training")] = None,
+    jobs: options.Selection = options.WHOLE_LOG,
+    plugin: options.Plugins = None,
+    threads: options.Threads = None,
+    json: options.Json = False,
+) -> None:
+    """Train a learned scheduler. Keep later jobs back to judge it on, as with --part 0:0.5.
+
+    Parameters
+    ----------
+    out
+        The model file. It holds the best model so far, also after Ctrl-C.
+    agent
+        The kind of scheduler: inspector.
+    resume
+        Go on training the model in --out, on the same jobs.
+    """
+    options.load_plugins(plugin)
+    options.require_other_file(out, log)
+    given: Any = settings or {}
+    past = load(out) if resume else None
+    settle_settings(agent, given, past)
+    check_writable(out)
+    before = _written_at(out)
+    try:
+        with terminal.progress() as progress:
+            workload = jobs.read(log, progress)
+            model = train(
+                workload, agent, out=out, resume=past, threads=threads, progress=progress, **given
+            )
+    except KeyboardInterrupt:
+        if _written_at(out) == before:
+            raise
+        raise KeyboardInterrupt(
+            f"{out} has the best model so far. Add --resume to go on."
+        ) from None
+    if json:
+        terminal.show_json(
+            settings=jobs.settings() | {"agent": agent} | asdict(model.settings),
+            workload=identity(workload),
+            model=out,
+            best_simple=model.best_simple,
+            validation=model.validation,
+            curve=model.curve.to_dicts(),
+        )
+    else:
+        terminal.show([*tables.heading(identity(workload)), *_summary(model, log, jobs, plugin)])
+
+
+def _summary(
+    model: Model, log: str, jobs: options.Selection, plugins: list[str] | None
+) -> Iterator[RenderableType]:
+    yield plain(f"Trained an {model.agent} over {model.base}")
+    yield ""
+    yield tables.learning_curve(model.curve, model.settings.metric, model.validation["epoch"])
+    yield ""
+    yield plain(f"Wrote {model.label}. The validation figure chose the epoch, so it flatters.")
+    end = jobs.settings()["part"][1]
+    words = ["bide", "compare", *([log, "--part", f"{end}:1"] if end < 1 else ["LATER_LOG"])]
+    words += ["--procs", str(jobs.procs)] if jobs.procs else []
+    words += ["--load", str(jobs.load)] if jobs.load != 1 else []
+    words += ["--exact-requests"] if jobs.exact_requests else []
+    words += [word for plugin in plugins or () for word in ("--plugin", plugin)]
+    yield plain("Judge it on jobs that it has not seen:")
+    yield plain(
+        f"  {shlex.join([*words, '--policy', model.base, '--policy', model.label])}", "bold"
+    )
+
+
+def _written_at(path: str) -> int | None:
+    return Path(path).stat().st_mtime_ns if Path(path).exists() else None

@@ -1,0 +1,1 @@
+"""Networks, learners and model files. Nothing here knows of scheduling."""

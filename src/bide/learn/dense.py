@@ -1,0 +1,71 @@
+"""A dense network with ReLU between its layers, as rollouts evaluate it.
+
+All weights are one flat vector: for each layer the (inputs × outputs) matrix, then the biases.
+`dense_jax.py` reads the same vector.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bide.compiled import inlined, kernel
+
+Floats = NDArray[np.float32]
+
+
+class Dense(NamedTuple):
+    weights: Floats
+    sizes: NDArray[np.int64]
+    units: Floats
+    """Scratch space for every layer's outputs, so one `Dense` serves one thread."""
+    outputs: Floats
+    """The last layer's share of `units`."""
+
+
+def weight_count(sizes: Sequence[int]) -> int:
+    return sum((inputs + 1) * outputs for inputs, outputs in pairwise(sizes))
+
+
+def dense(weights: Floats, sizes: Sequence[int]) -> Dense:
+    if weights.shape != (weight_count(sizes),):
+        raise ValueError(f"{weights.shape} weights do not fit layers of {list(sizes)}")
+    units = np.zeros(sum(sizes[1:]), np.float32)
+    return Dense(np.array(weights, np.float32), np.array(sizes), units, units[-sizes[-1] :])
+
+
+def initial_weights(sizes: Sequence[int], rng: np.random.Generator) -> Floats:
+    """He's initialisation, with a last layer so small that all outputs start near zero."""
+    pieces = []
+    for layer, (inputs, outputs) in enumerate(pairwise(sizes), 2):
+        scale = 0.01 if layer == len(sizes) else np.sqrt(2 / inputs)
+        pieces += [rng.normal(0, scale, inputs * outputs), np.zeros(outputs)]
+    return np.concatenate(pieces).astype(np.float32)
+
+
+@inlined
+def forward(network: Dense, inputs: Floats) -> None:
+    """Evaluate one input, into `network.outputs`."""
+    weights, sizes, units, _ = network
+    values, weight, unit = inputs[:], 0, 0
+    for layer in range(1, len(sizes)):
+        width = sizes[layer]
+        biases = weight + len(values) * width
+        outputs = units[unit : unit + width]
+        for j in range(width):
+            outputs[j] = weights[np.uint64(biases + j)]
+        for i in range(len(values)):
+            value = values[i] if layer == 1 else max(values[i], np.float32(0))
+            for j in range(width):
+                outputs[j] += value * weights[np.uint64(weight + i * width + j)]
+        values, weight, unit = outputs, biases + width, unit + width
+
+
+@kernel
+def forward_rows(network: Dense, inputs: Floats, outputs: Floats) -> None:
+    for row in range(len(inputs)):
+        forward(network, inputs[row])
+        for column, value in enumerate(network.outputs):
+            outputs[row, column] = value

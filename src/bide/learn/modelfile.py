@@ -1,0 +1,88 @@
+"""A model on disk: one safetensors file, with a format version and a checksum."""
+
+import hashlib
+import json
+from typing import Any, NamedTuple
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from bide.errors import InputError, quote
+from bide.reading import PathLike, open_binary
+from bide.writing import whole_file
+
+FORMAT_VERSION = 1
+_MAX_HEADER = 50 << 20
+
+
+class Stored(NamedTuple):
+    tensors: dict[str, NDArray[Any]]
+    metadata: dict[str, str]
+
+
+def looks_like_model(path: PathLike) -> bool:
+    """A safetensors file opens with the length of its header, and then that JSON object."""
+    with open_binary(path) as file:
+        return _header_length(file.read(9)) is not None
+
+
+def write_model(path: PathLike, stored: Stored) -> None:
+    metadata = stored.metadata | {"format_version": str(FORMAT_VERSION)}
+    tensors = {name: np.ascontiguousarray(tensor) for name, tensor in stored.tensors.items()}
+    metadata["checksum"] = _checksum(Stored(tensors, metadata))
+    data = safetensors.numpy.save(tensors, metadata)
+    # The library orders its header at random. Sorted, equal models are equal files.
+    body = 8 + int.from_bytes(data[:8], "little")
+    header = json.dumps(json.loads(data[8:body]), sort_keys=True, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % 8)
+    with whole_file(path) as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        file.write(memoryview(data)[body:])
+
+
+def read_model(path: PathLike) -> Stored:
+    if not looks_like_model(path):
+        raise InputError(f"{path}: this is not a model file. Make one with 'bide train'.")
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            metadata = file.metadata() or {}
+            _require_known_version(path, metadata)
+            stored = Stored({name: file.get_tensor(name) for name in file.keys()}, metadata)  # noqa: SIM118
+    except (safetensors.SafetensorError, TypeError, OSError) as error:
+        raise damaged(path, str(error)) from None
+    if metadata.pop("checksum", None) != _checksum(stored):
+        raise damaged(path, "its checksum is wrong")
+    return stored
+
+
+def damaged(path: PathLike, why: str) -> InputError:
+    return InputError(
+        f"{path}: the model file is cut short or damaged ({why}). Copy it again, or train anew."
+    )
+
+
+def _header_length(head: bytes) -> int | None:
+    length = int.from_bytes(head[:8], "little")
+    return length if head[8:9] == b"{" and length <= _MAX_HEADER else None
+
+
+def _require_known_version(path: PathLike, metadata: dict[str, str]) -> None:
+    version = metadata.get("format_version")
+    if version is None:
+        raise InputError(
+            f"{path}: this safetensors file is not a bide model. Make one with 'bide train'."
+        )
+    if version != str(FORMAT_VERSION):
+        raise InputError(
+            f"{path}: the model has format version {quote(version)}, and this bide reads up to "
+            f"{FORMAT_VERSION}. It comes from a newer release: upgrade bide."
+        )
+
+
+def _checksum(stored: Stored) -> str:
+    digest = hashlib.sha256(json.dumps(stored.metadata, sort_keys=True).encode())
+    for name, tensor in sorted(stored.tensors.items()):
+        digest.update(f"{name} {tensor.dtype.str} {tensor.shape}".encode())
+        digest.update(tensor.tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Results as people see them: tables for the terminal, and charts."""

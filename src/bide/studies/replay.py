@@ -1,0 +1,47 @@
+"""One policy on one workload, job by job."""
+
+import polars as pl
+
+from bide.batch.agents.model import Model
+from bide.batch.formats.output import check_schedule_path, write_schedule
+from bide.batch.metrics import Schedule
+from bide.batch.simulation import job_table
+from bide.batch.workload import Workload
+from bide.progress import Progress, silent
+from bide.reading import PathLike
+from bide.studies.contestants import Contestant, PolicyLike, driver_of, resolve, warn_if_unfair
+from bide.studies.trial import Outcome, Trial, Windows
+
+
+def replay(
+    workload: Workload,
+    policy: PolicyLike = "easy",
+    *,
+    windows: Windows = None,
+    seed: int = 0,
+    out: PathLike | None = None,
+    progress: Progress = silent,
+) -> pl.DataFrame:
+    """A row a job, with its start and wait. `out` also saves it as .csv, .parquet or .swf."""
+    contestant = resolve(policy)
+    if out is not None:
+        check_schedule_path(out, windows is not None)
+    if isinstance(contestant, Model):
+        warn_if_unfair(contestant, workload)
+    return run_replay(Trial(workload, windows, seed), contestant, out, progress)[1]
+
+
+def run_replay(
+    trial: Trial, contestant: Contestant, out: PathLike | None, progress: Progress
+) -> tuple[Outcome, pl.DataFrame]:
+    tables: list[pl.DataFrame] = []
+
+    def keep(first: int, schedule: Schedule) -> None:
+        table = job_table(trial.workload.window(first, len(schedule.wait)), schedule)
+        tables.append(table.with_columns(window=len(tables)) if trial.windows else table)
+
+    outcome = trial.run(driver_of(contestant), progress, keep)
+    table = pl.concat(tables)
+    if out is not None:
+        write_schedule(table, trial.workload, outcome.row["policy"], out, progress)
+    return outcome, table

@@ -1,0 +1,27 @@
+"""The best simple policy: what an admin could reach by tuning, with nothing learned."""
+
+from itertools import product
+
+from bide.batch.policy import parse_policy
+from bide.batch.workload import Workload
+from bide.progress import Progress
+from bide.studies.compare import run_all
+from bide.studies.trial import Trial
+
+GRID = tuple(
+    f"easy:{order},starve={starve}{backfill}"
+    for order, starve, backfill in product(
+        ("sjf", "saf", "wfp3"), ("12h", "1d", "2d", "4d"), ("", ",backfill=sjf")
+    )
+)
+FIGURE_OF_METRIC = {"bsld": "mean_bsld", "wait": "mean_wait", "max_bsld": "max_bsld"}
+
+
+def best_simple_policy(
+    workload: Workload, metric: str, threads: int | None, progress: Progress
+) -> str:
+    """The best of GRID, in one run over these jobs. Never pass the jobs to be judged on."""
+    policies = [parse_policy(spec) for spec in GRID]
+    outcomes = run_all(Trial(workload), policies, "Tuning simple policies", threads, progress)
+    best = min(outcomes, key=lambda outcome: outcome.row[FIGURE_OF_METRIC[metric]])
+    return str(best.row["policy"])

@@ -1,0 +1,129 @@
+"""The jobs on which policies are judged: one whole run, or many windows."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bide.batch.engine.state import engine_log
+from bide.batch.metrics import Figures, Schedule, bounded_slowdown, measure
+from bide.batch.simulation import Driver, Simulator
+from bide.batch.workload import Workload, draw_windows
+from bide.durations import DAY, WEEK
+from bide.errors import InputError, quote, require_seed
+from bide.intervals import FEWEST_UNITS, NO_INTERVALS, paired_intervals
+from bide.parallel import stop_if_cancelled
+from bide.progress import Progress, silent
+
+Windows = str | tuple[int, int] | None
+"""K windows of L jobs, as "KxL" or (K, L)."""
+
+COMPARED = ("mean_wait", "mean_bsld", "utilization")
+
+
+class Outcome(NamedTuple):
+    """How one policy did in a trial."""
+
+    row: dict[str, Any]
+    sums: dict[str, NDArray[np.float64]]
+    """For each figure that has an interval, its sum over each of the trial's units."""
+
+
+class Trial:
+    def __init__(self, workload: Workload, windows: Windows = None, seed: int = 0) -> None:
+        require_seed(seed)
+        self.workload, self.seed = workload, seed
+        self.windows = parse_windows(windows)
+        self._log = engine_log(workload)
+        if self.windows:
+            self._firsts = draw_windows(workload, *self.windows, seed)
+            self._length = self.windows[1]
+            # Windows that start close together share jobs, so they count as one unit.
+            self.units, self._unit_of_window = "windows", self._firsts // self._length
+            self._counts = np.bincount(self._unit_of_window).astype(np.float64)
+        else:
+            self._firsts, self._length = np.zeros(1, np.int64), len(workload)
+            self.units, self._unit_firsts = _periods(self._log.submit)
+            self._counts = np.diff(self._unit_firsts, append=len(workload)).astype(np.float64)
+
+    def run(
+        self,
+        driver: Driver,
+        progress: Progress = silent,
+        keep: Callable[[int, Schedule], None] | None = None,
+    ) -> Outcome:
+        """Replay every window. `keep` is shown the first row and the schedule of each."""
+        simulator = Simulator(self.workload, driver, self._length, self._log)
+        measured = np.empty((len(self._firsts), len(Figures._fields)))
+        for index, first in enumerate(self._firsts.tolist()):
+            stop_if_cancelled()
+            schedule = simulator.replay(first, silent if self.windows else progress)
+            seconds = simulator.seconds
+            if not self.windows:
+                del simulator  # a long log's state is as large as the work still to do
+            measured[index] = measure(schedule, self.workload.procs)
+            if keep:
+                keep(first, schedule)
+            progress(driver.label, (index + 1) / len(measured))
+        figures = dict(zip(Figures._fields, measured.T, strict=True))
+        row = {
+            "policy": driver.label,
+            "procs": self.workload.procs,
+            "load": self.workload.load,
+            "jobs": self._length,
+            **{name: float(values.mean()) for name, values in figures.items()},
+            "worst_wait": float(figures["max_wait"].max()),
+            "exact_requests": self.workload.exact_requests,
+            "seconds": seconds,
+        }
+        sums: dict[str, NDArray[Any]]
+        if self.windows:
+            sums = {name: np.bincount(self._unit_of_window, figures[name]) for name in COMPARED}
+        else:
+            bsld = bounded_slowdown(schedule.wait, schedule.run)
+            sums = {
+                name: np.add.reduceat(values, self._unit_firsts, dtype=np.float64)
+                for name, values in (("mean_wait", schedule.wait), ("mean_bsld", bsld))
+            }
+        return Outcome(row, sums)
+
+    def difference(self, outcome: Outcome, against: Outcome) -> dict[str, Any]:
+        """Each compared figure less, and over, that of `against`, with paired 95% intervals."""
+        found: dict[str, Any] = {"against": against.row["policy"]}
+        for name in COMPARED:
+            ours, theirs = outcome.row[name], against.row[name]
+            bounds = NO_INTERVALS
+            if name in outcome.sums:
+                bounds = paired_intervals(
+                    outcome.sums[name], against.sums[name], self._counts, self.seed
+                )
+            for kind, value, interval in (
+                ("diff", ours - theirs, bounds.difference),
+                ("ratio", ours / theirs if theirs else None, bounds.ratio),
+            ):
+                low, high = interval or (None, None)
+                key = f"{name}_{kind}"
+                found |= {key: value, f"{key}_low": low, f"{key}_high": high}
+        return found
+
+
+def parse_windows(windows: Windows) -> tuple[int, int] | None:
+    if windows is None:
+        return None
+    if isinstance(windows, tuple | list) and len(windows) == 2:
+        return windows[0], windows[1]
+    if found := re.fullmatch(r"\s*([0-9]{1,18})\s*[xX×]\s*([0-9]{1,18})\s*", str(windows)):
+        return int(found[1]), int(found[2])
+    raise InputError(f"windows {quote(windows)}: write a count and a length, like 200x256.")
+
+
+def _periods(submit: NDArray[np.int64]) -> tuple[str, NDArray[np.int64]]:
+    """The first job of each week that has one, or of each day if the weeks are too few."""
+    for name, seconds in (("weeks", WEEK), ("days", DAY)):  # noqa: B007
+        period = (submit - submit[0]) // seconds
+        firsts = np.concatenate([[0], np.flatnonzero(period[1:] != period[:-1]) + 1])
+        if len(firsts) >= FEWEST_UNITS:
+            break
+    return name, firsts
