@@ -198,12 +198,13 @@ def policy_list(listed: pl.DataFrame) -> Iterator[RenderableType]:
 
 def _changes(header: str, changes: Iterable[tuple[str, Row]]) -> Table:
     return table(
-        [header, "mean wait", "mean bsld", "util.\npoints"],
+        [header, "mean wait", "mean bsld", "longest\nwait", "util.\npoints"],
         (
             [
                 label,
                 _change(row, "mean_wait"),
                 _change(row, "mean_bsld"),
+                _change(row, "max_wait"),
                 f"{100 * row['utilization_diff']:+z.1f}",
             ]
             for label, row in changes
@@ -214,6 +215,8 @@ def _changes(header: str, changes: Iterable[tuple[str, Row]]) -> Table:
 def _change(row: Row, name: str) -> Text:
     """A ratio as a change, coloured if its interval leaves out no change."""
     ratio, low, high = (row[f"{name}_ratio{end}"] for end in ("", "_low", "_high"))
+    if name == "max_wait":  # a column without intervals stays narrow
+        low = high = None
     if row[f"{name}_diff"] == 0 and low == high:
         return plain("same")
     if ratio is None:
@@ -223,7 +226,7 @@ def _change(row: Row, name: str) -> Text:
         return f"{value - 1:+z.0%}" if value < 10 else f"{value:,.0f}×"
 
     if low is None:
-        return plain(show(ratio))
+        return plain(show(ratio), "red" if name == "max_wait" and ratio > 2 else "")
     style = "green" if high < 1 else "red" if low > 1 else ""
     return plain(f"{show(ratio)} [{show(low)}, {show(high)}]", style)
 

@@ -20,7 +20,7 @@ from bide.progress import Progress, silent
 Windows = str | tuple[int, int] | None
 """K windows of L jobs, as "KxL" or (K, L)."""
 
-COMPARED = ("mean_wait", "mean_bsld", "utilization")
+COMPARED = ("mean_wait", "mean_bsld", "max_wait", "utilization")
 
 
 class Outcome(NamedTuple):

@@ -1,0 +1,102 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import bide
+from bide.batch.engine.loop import Stop, advance, apply, restart
+from bide.batch.engine.state import copy_state, new_state, restore_state, start_busy
+from bide.batch.policy import parse_policy
+from bide.batch.simulation import schedule_of
+from tests.helpers import crowded_machines, queue_rules, spec_of, starts, workload
+
+
+def play(state, answers):
+    """Give these answers, and then accept until the end."""
+    answers = iter(answers)
+    while (stop := advance(state)) != Stop.FINISHED:
+        if stop == Stop.INSPECT:
+            apply(state, next(answers, 0))
+    schedule = schedule_of(state)
+    return (schedule.submit + schedule.wait).tolist()
+
+
+@settings(max_examples=200)
+@given(crowded_machines(), queue_rules())
+def test_always_accepting_equals_the_base(machine, rules):
+    state = new_state(workload(*machine), parse_policy(spec_of(rules)), inspected=True)
+    assert play(state, []) == starts(*machine, spec_of(rules))
+
+
+@settings(max_examples=150)
+@given(crowded_machines(), queue_rules(), st.lists(st.integers(0, 1), min_size=60, max_size=60))
+def test_a_replay_copied_halfway_ends_the_same(machine, rules, answers):
+    def fresh():
+        return new_state(workload(*machine), parse_policy(spec_of(rules)), inspected=True)
+
+    half, state = len(machine[0]) // 2, fresh()
+    for answer in answers[:half]:
+        if advance(state) == Stop.INSPECT:
+            apply(state, answer)
+    copy, saved = copy_state(state), copy_state(state)
+    expected = play(fresh(), answers)
+    play(state, [1, 1, 0, 1])  # the original goes another way, which must not touch the copies
+    assert play(copy, answers[half:]) == expected
+    restore_state(state, saved)
+    assert play(state, answers[half:]) == expected
+
+
+@settings(max_examples=200)
+@given(crowded_machines(), queue_rules(), st.data())
+def test_starting_from_a_busy_machine_goes_on_as_the_whole_replay_did(machine, rules, data):
+    spec = spec_of(rules | {"commit": False})  # which head is held is not part of a machine
+    expected = starts(*machine, spec)
+    now = data.draw(st.sampled_from([row[0] for row in machine[0]]))
+    state = new_state(workload(*machine), parse_policy(spec))
+    start_busy(state, now, {job: start for job, start in enumerate(expected) if start < now})
+    assert play(state, []) == expected
+
+
+@pytest.mark.parametrize(
+    ("running", "message"),
+    [({0: 0, 1: 1}, "hold 6 processors"), ({1: 0}, "job 1"), ({0: 6}, "job 0"), ({2: 5}, "job 2")],
+)
+def test_an_impossible_busy_machine_is_refused(running, message):
+    rows = [(0, 10, 10, 3), (1, 10, 10, 3), (9, 1, 1, 1)]
+    with pytest.raises(bide.InputError, match=message):
+        start_busy(new_state(workload(rows, 4), parse_policy("easy")), 5, running)
+
+
+def test_a_reused_state_remembers_nothing(log):
+    spec = "easy:wfp3,commit=yes,starve=2h"
+    state = new_state(log, parse_policy(spec), inspected=True, capacity=300)
+    for _ in range(150):  # stop amid a replay
+        advance(state)
+        apply(state, 0)
+    restart(state, 1000, 300)
+    assert play(state, []) == bide.replay(log.window(1000, 300), spec)["start"].to_list()
+
+
+def test_a_long_replay_pauses_and_reports_progress():
+    log, seen = bide.generate(30_000, utilization=3), []
+    bide.replay(log, "easy", progress=lambda _, done: seen.append(done))
+    assert len(seen) > 3
+    assert seen == sorted(seen)
+    assert seen[0] < seen[-1] == 1
+
+
+def test_jobs_that_the_kernel_could_not_survive_are_refused_before_it(log):
+    for unsound in (replace(log, procs=1), replace(log, jobs=log.jobs.reverse())):
+        with pytest.raises(bide.InputError, match="unsorted, or one cannot run"):
+            bide.replay(unsound)
+
+
+def test_many_jobs_running_at_once():
+    rng = np.random.default_rng(0)
+    rows = [(t // 3, run, run + 9, 1) for t, run in enumerate(rng.integers(1, 40, 20_000).tolist())]
+    table = bide.replay(workload(rows, 50), "easy")
+    events = np.concatenate([table["end"], table["start"]])
+    in_use = np.repeat([-1, 1], len(table))[np.argsort(events, kind="stable")].cumsum()
+    assert in_use.max() == 50

@@ -1,0 +1,86 @@
+import os
+
+os.environ["NUMBA_BOUNDSCHECK"] = "1"  # before Numba is imported
+
+import functools
+import json
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import bide
+from bide.cli.main import main
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Real logs and reference results, which their terms keep out of the repository."""
+    folder = Path(os.environ.get("BIDE_DATA") or Path(__file__).parents[2] / "shared")
+    if not (folder / "data" / "swf").is_dir():
+        give_up = pytest.fail if os.environ.get("BIDE_REQUIRE_DATA") else pytest.skip
+        give_up(f"no real logs in {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real_log(shared):
+    @functools.cache
+    def read(name):
+        with warnings.catch_warnings(action="ignore", category=bide.Caveat):
+            return bide.read(next((shared / "data" / "swf").glob(f"{name}*")))
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def log():
+    return bide.generate(4000, procs=32, seed=1)
+
+
+@pytest.fixture(scope="session")
+def log_file(log, tmp_path_factory):
+    path = tmp_path_factory.mktemp("logs") / "jobs.swf"
+    bide.write(log, path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def model(log, tmp_path_factory):
+    """Trained on the first half of `log`. Its label is its path."""
+    path = tmp_path_factory.mktemp("models") / "model.safetensors"
+    return bide.train(log.part(0, 0.5), base="strict:sjf,commit=yes", epochs=40, out=path)
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    def refused(self, *words):
+        """Exit status 2, and one message that has all these words."""
+        assert (self.status, self.out) == (2, ""), self.err
+        assert len(self.err.splitlines()) == 1, self.err
+        assert self.err.startswith("error: ")
+        return all(str(word) in self.err for word in words)
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return Ran(status, *capsys.readouterr())
+
+    return run
