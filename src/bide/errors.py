@@ -29,7 +29,10 @@ def require_name(kind: str, name: str, known: Collection[str]) -> None:
     """Refuse a name that is not among `known`, and offer the nearest one."""
     if name in known:
         return
-    nearest = difflib.get_close_matches(str(name).lower(), list(known), n=1, cutoff=0.5)
+    typed = str(name).lower()
+    # difflib makes little of swapped letters, which in a short name are the likeliest slip.
+    nearest = [each for each in known if sorted(each) == sorted(typed)]
+    nearest += difflib.get_close_matches(typed, list(known), n=1, cutoff=0.5)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     raise InputError(f"unknown {kind} {quote(name)}.{hint} Choose from: {', '.join(known)}.")
 

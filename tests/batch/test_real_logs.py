@@ -61,5 +61,5 @@ def test_every_log_replays_with_every_row_accounted_for(shared, real_log):
 
 def test_cleaning_counts(real_log):
     log = real_log("SDSC-SP2")
-    assert (sum(log.skipped.values()), sum(log.adjusted.values())) == (5681, 4134)
+    assert (sum(log.skipped.values()), sorted(log.adjusted.values())) == (5681, [35, 4134])
     assert round(bide.describe(log)["with_request"][0], 4) == 0.9994

@@ -14,12 +14,10 @@ BIDE = [sys.executable, "-m", "bide"]
 def test_ctrl_c_keeps_the_best_model_so_far(log_file, tmp_path):
     out = tmp_path / "model.safetensors"
     command = [*BIDE, "train", log_file, "--out", out, "--epochs", "100000"]
-    with subprocess.Popen(
-        command,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # CI may ignore it
-    ) as process:
+    # If this run ignores Ctrl-C, as one in the background does, the child would too.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        signal.signal(signal.SIGINT, before)
         while not out.exists() and process.poll() is None:
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)

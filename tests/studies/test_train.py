@@ -26,6 +26,13 @@ def test_the_kept_weights_are_those_of_the_best_validated_epoch(log):
     assert [model.validation["model"], model.validation["base"]] == pytest.approx([ours, base])
 
 
+@pytest.mark.parametrize("reward", ["percentage", "difference", "winloss"])
+def test_each_reward_rises_with_training(log, reward):
+    options = QUICK | {"reward": reward, "init": "random", "epochs": 60}
+    rewards = bide.train(log.with_exact_requests(), **options).curve["reward"]
+    assert rewards[-20:].mean() > rewards[:20].mean()
+
+
 def test_the_validation_slice_is_never_learned_from(log):
     late = pl.int_range(pl.len()) >= 3000
     other = replace(log, jobs=log.jobs.with_columns(run=pl.when(late).then(1).otherwise("run")))

@@ -18,6 +18,7 @@ from bide.learn.dense_jax import forward
 from bide.learn.gradients import mean_gradient
 
 MINIBATCH = 4096
+_FEWEST_STEPS = 8  # scant experience is gone through several times
 _MAX_GRADIENT_NORM = 1.0
 _ADAM = optax.scale_by_adam()
 
@@ -54,12 +55,12 @@ def new_learner(shape: Shape, rng: np.random.Generator) -> Learner:
 def update(
     learner: Learner, shape: Shape, experience: Experience, pace: Pace, rng: np.random.Generator
 ) -> Learner:
-    """One pass over the experience, in shuffled minibatches of one size, so JAX compiles once."""
+    """A pass over the experience, in shuffled minibatches of one size, so JAX compiles once."""
     advantages: Floats = experience.advantages - experience.advantages.mean()
     experience = experience._replace(advantages=advantages / (advantages.std() + 1e-8))
     steps = len(advantages)
     order: NDArray[np.int64] = np.resize(
-        rng.permutation(steps), (max(1, steps // MINIBATCH), MINIBATCH)
+        rng.permutation(steps), (max(_FEWEST_STEPS, steps // MINIBATCH), MINIBATCH)
     )
     for rows in order:
         minibatch = Experience(*(values.take(rows, axis=0) for values in experience))

@@ -1,4 +1,5 @@
 import itertools
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -104,17 +105,29 @@ def test_one_rejection_is_best_in_the_tiny_case():
         {"rollouts": 1, "gae_lambda": 0.97},
         {"features": "compact", "reward": "difference", "metric": "wait"},
         {"features": "raw", "metric": "max_bsld", "base": "easy:sjf,commit=yes"},
-        {"reward": "winloss"},
+        {"init": "random", "seed": 1},
     ],
     ids=str,
 )
 def test_ppo_learns_to_reject_once_in_the_tiny_case(options):
     pairs = workload([(day * 10**5 + row[0], *row[1:]) for day in range(40) for row in PAIR], 4)
-    options = {"base": "strict:sjf", "episode_jobs": 2, "episodes": 64, "epochs": 150} | options
+    options = {"base": "strict:sjf", "episode_jobs": 2, "episodes": 64, "epochs": 100} | options
     model = bide.train(pairs, **options)
     unseen = workload([(10**8 + row[0], *row[1:]) for row in PAIR], 4)
     assert bide.replay(unseen, model)["wait"].to_list() == [120, 0]
     assert model.curve["reward"][-10:].mean() > model.curve["reward"][:10].mean()
+
+
+def test_the_warm_start_copies_the_rule_only_where_it_beats_the_base(log):
+    def after_one_epoch(base):
+        with warnings.catch_warnings(action="ignore", category=bide.Caveat):
+            model = bide.train(log.part(0, 0.5), base=base, epochs=1)
+        return bide.compare(log.part(0.5, 1), [model, f"{base},inspect=fit"])["mean_wait"]
+
+    ours, rule = after_one_epoch("strict:sjf,commit=yes")
+    assert ours == rule
+    ours, rule = after_one_epoch("easy")
+    assert ours < rule
 
 
 def test_a_model_runs_on_another_machine(model):
@@ -126,9 +139,10 @@ def test_a_model_runs_on_another_machine(model):
 def test_a_model_of_format_1_opens_whole_and_decides_as_it_did():
     fixtures = Path(__file__).parents[2] / "fixtures"
     model, log = bide.load(fixtures / "inspector-v1.safetensors"), bide.read(fixtures / "small.swf")
+    log = log.with_exact_requests()
     assert (model.agent, model.base, len(model.curve)) == ("inspector", "strict:sjf,commit=yes", 30)
     assert (model.trained_on["jobs"], model.settings.episode_jobs) == (150, 32)
     with pytest.warns(bide.Caveat, match="trained on 150 of these 300"):
         table = bide.replay(log, model)
-    assert (table["wait"].sum(), table["rejections"].sum()) == (6600705, 0)
+    assert (table["wait"].sum(), table["rejections"].sum()) == (8793324, 1053)
     assert len(bide.train(log.part(0, 0.5), resume=model, epochs=31).curve) == 31

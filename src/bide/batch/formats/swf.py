@@ -149,7 +149,7 @@ def _refuse(path: PathLike, block: Block) -> NoReturn:
 
 
 def _fault(line: str) -> str:
-    words = line.partition(";")[0].split()
+    words = line.partition(";")[0].rstrip().removesuffix("-").split()  # a cut may split a -1
     for number, (word, field) in enumerate(zip(words, FIELDS, strict=False), 1):
         where = f"field {number} ({field.title}) is {quote(word)}"
         try:
@@ -161,8 +161,6 @@ def _fault(line: str) -> str:
                 f"{quote(line.strip())} is not a row of an SWF log, which is 18 numbers with "
                 "spaces or tabs between them. If it is a comment, start it with ';'."
             )
-        if np.isnan(value) and number < len(FIELDS) and word == words[-1] == "-":
-            break
         if np.isnan(value):
             return f"{where}, which is not a number. Write it like 12 or 3.5, or -1 if unknown."
         if abs(value) > field.limit:

@@ -29,6 +29,8 @@ class InspectorSettings:
     """Consecutive jobs an episode."""
     rollouts: int = 8
     """Episodes that share one run of jobs, and are each other's baseline."""
+    init: str = "rule"
+    """rule: begin as a copy of inspect=fit, if that beats the base. random: never."""
     learning_rate: float = 0.002
     """Adam's step at first. It falls to a fifth."""
     entropy: float = 0.03
@@ -46,6 +48,7 @@ class InspectorSettings:
         require_name("metric", self.metric, [metric.name.lower() for metric in Metric])
         require_name("feature set", self.features, [kind.name.lower() for kind in FeatureSet])
         require_name("reward", self.reward, REWARDS)
+        require_name("init", self.init, ("rule", "random"))
         require_whole("epochs", self.epochs, 1, 1_000_000)
         require_whole("episodes", self.episodes, 1, 100_000)
         require_whole("episode_jobs", self.episode_jobs, 2, 10_000)

@@ -14,7 +14,7 @@ from bide.batch.engine.loop import Action
 from bide.batch.workload import Workload
 from bide.errors import InputError
 from bide.learn.advantage import Experience, fill_advantages
-from bide.learn.dense import Dense, dense, forward_rows
+from bide.learn.dense import Dense, Floats, dense, forward_rows
 
 _VALIDATION_WINDOWS = 128
 _EPOCHS_A_VALIDATION = 5
@@ -56,7 +56,10 @@ def train_inspector(
 
     shape = ppo.Shape(settings.layers(len(Action)), settings.layers(1))
     if past is None:
-        learner = ppo.new_learner(shape, np.random.default_rng([settings.seed, 0]))
+        rng = np.random.default_rng([settings.seed, 0])
+        learner = ppo.new_learner(shape, rng)
+        if settings.init == "rule":
+            learner = learner._replace(actor=_warm_start(learner.actor, training, settings, rng))
         best, curve = learner.actor, pl.DataFrame(schema=_CURVE)
     else:
         learner, best, curve = ppo.Learner(**past.learner), past.weights, past.curve
@@ -92,6 +95,24 @@ def train_inspector(
                 best = learner.actor
         curve = pl.concat([curve, pl.DataFrame([row], schema=_CURVE)], rechunk=True)
         yield Checkpoint(best, learner._asdict(), curve)
+
+
+def _warm_start(
+    actor: Floats, training: Episodes, settings: InspectorSettings, rng: np.random.Generator
+) -> Floats:
+    """An actor that copies `inspect=fit`, if that beats the base. Otherwise the one given.
+
+    The rule pays only when a job is rejected dozens of times in a row, which PPO may never try.
+    """
+    from bide.learn.imitation import imitate
+
+    firsts = rng.integers(training.count, size=settings.episodes)
+    seen = training.play(actor, firsts, rng).features
+    width, free = (seen[:, settings.feature_names.index(name)] for name in ("width", "free"))
+    ruled = np.where(width <= free, Action.ACCEPT, Action.REJECT)
+    copy = imitate(actor, settings.layers(len(Action)), seen, ruled, rng)
+    base = training.play(actor, firsts, inspected=False)
+    return copy if training.play(copy, firsts).scores.mean() < base.scores.mean() else actor
 
 
 def _experience(
