@@ -38,7 +38,7 @@ def save_explanation(
     features = distributions.partition_by("feature", maintain_order=True)
     in_use = alt.concat(
         *(_distribution(alt, feature) for feature in features), columns=_PANELS_A_ROW
-    ).properties(title="Each feature, over all decisions and over the rejected ones")
+    ).properties(title="Each feature, over all decisions, the rejected and the accepted")
     chart = (
         alt.vconcat(_learning(alt, curve, metric), in_use, spacing=30)
         .resolve_scale(color="independent")
@@ -88,7 +88,7 @@ def _distribution(alt: Any, points: pl.DataFrame) -> Any:
         ],
         how="diagonal",
     ).with_row_index("point")
-    colors = alt.Scale(domain=["all", "rejected"], range=[_GREY, _ORANGE])
+    colors = alt.Scale(domain=["all", "rejected", "accepted"], range=[_GREY, _ORANGE, _BLUE])
     return (
         alt.Chart(points, title=alt.Title(name, fontSize=12), **_PANEL)
         .mark_line(interpolate="step-after")
@@ -105,7 +105,8 @@ def _powers(alt: Any, table: pl.DataFrame) -> dict[str, Any]:
     """An axis in powers of ten that also has room for zero."""
     largest = table["value"].to_numpy().max()
     ticks = [0, *(10**power for power in range(17) if 10**power <= largest)]
-    return {"scale": alt.Scale(type="symlog"), "axis": alt.Axis(values=ticks, format="~s")}
+    axis = alt.Axis(values=ticks, labelExpr="format(datum.value, '~s')")
+    return {"scale": alt.Scale(type="symlog"), "axis": axis}
 
 
 def _save(chart: Any, path: PathLike) -> None:

@@ -228,7 +228,7 @@ def _change(row: Row, name: str) -> Text:
     if low is None:
         return plain(show(ratio), "red" if name == "max_wait" and ratio > 2 else "")
     style = "green" if high < 1 else "red" if low > 1 else ""
-    return plain(f"{show(ratio)} [{show(low)}, {show(high)}]", style)
+    return plain(f"{show(ratio)} [{show(low).rstrip('%')}, {show(high).rstrip('%')}]", style)
 
 
 def _number(value: float) -> str:

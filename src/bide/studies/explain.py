@@ -27,7 +27,7 @@ class Explanation(NamedTuple):
     rejections: int
     features: pl.DataFrame
     distributions: pl.DataFrame
-    """feature, decisions ("all" or "rejected"), value, and the share at or below that value."""
+    """feature, decisions (all, rejected or accepted), value, and the share at or below that value."""
     outcome: Outcome
 
 
@@ -67,7 +67,8 @@ def run_explanation(
     for name, scaled in zip(model.settings.feature_names, features.T, strict=True):
         values = in_natural_units(name, scaled)
         rows.append({"feature": name} | _contrast(values[~rejected], values[rejected]))
-        for group, chosen in (("all", values), ("rejected", values[rejected])):
+        groups = {"all": values, "rejected": values[rejected], "accepted": values[~rejected]}
+        for group, chosen in groups.items():
             curves.append(
                 _distribution(chosen).with_columns(feature=pl.lit(name), decisions=pl.lit(group))
             )
