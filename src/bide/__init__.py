@@ -11,6 +11,8 @@ from bide.version import __version__
 
 if TYPE_CHECKING:
     from bide.batch.agents.model import Model, load
+    from bide.batch.check import check
+    from bide.batch.disciplines import discipline
     from bide.batch.facts import describe
     from bide.batch.formats import read
     from bide.batch.formats.output import write
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from bide.studies.explain import explain
     from bide.studies.replay import replay
     from bide.studies.train import train
+    from bide.studies.why import why
 
 __all__ = [
     "Caveat",
@@ -30,9 +33,11 @@ __all__ = [
     "Model",
     "Workload",
     "__version__",
+    "check",
     "compare",
     "demo",
     "describe",
+    "discipline",
     "explain",
     "generate",
     "load",
@@ -41,12 +46,15 @@ __all__ = [
     "read",
     "replay",
     "train",
+    "why",
     "write",
 ]
 
 # Imported on first use, so that the command line can catch Ctrl-C before Numba loads.
 _HOMES = {
     "batch.agents.model": ("Model", "load"),
+    "batch.check": ("check",),
+    "batch.disciplines": ("discipline",),
     "batch.facts": ("describe",),
     "batch.formats": ("read",),
     "batch.formats.output": ("write",),
@@ -59,6 +67,7 @@ _HOMES = {
     "studies.explain": ("explain",),
     "studies.replay": ("replay",),
     "studies.train": ("train",),
+    "studies.why": ("why",),
 }
 
 

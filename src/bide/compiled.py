@@ -17,9 +17,12 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.extending import register_jitable
 
+from bide.linking import InnerCompiler
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER = _OPTIONS | {"pipeline_class": InnerCompiler}
 _config_lock = threading.RLock()
 
 
@@ -30,7 +33,12 @@ def kernel(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Compile into the kernels that call it. Called from Python, it stays plain Python."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return cast(Function, register_jitable(forceinline=True, **_INNER)(function))
+
+
+def outlined(function: Function) -> Function:
+    """As `inlined`, for a long function: one copy compiles faster than one for each call."""
+    return cast(Function, register_jitable(**_INNER)(function))
 
 
 def bound(function: Function, *example: Any) -> Function:

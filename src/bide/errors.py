@@ -3,8 +3,12 @@
 import difflib
 import math
 import numbers
+import sysconfig
+import traceback
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -23,6 +27,25 @@ def quote(value: object, limit: int = 60) -> str:
     """A value as it is safe to show: short, and with control characters escaped."""
     text = str(value)
     return repr(text if len(text) <= limit else text[:limit] + "…")
+
+
+@contextmanager
+def in_users_code(what: str) -> Iterator[None]:
+    """Turn an exception from a user's own Python into one message, with its file and line."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        installed = (
+            str(Path(__file__).parent),
+            *map(sysconfig.get_path, ("stdlib", "purelib")),
+            "<frozen",
+        )
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [frame for frame in frames if not frame.filename.startswith(installed)]
+        where = f"{theirs[-1].filename}, line {theirs[-1].lineno}: " if theirs else ""
+        raise InputError(f"{where}{what} raised {type(error).__name__}: {error}") from error
 
 
 def require_name(kind: str, name: str, known: Collection[str]) -> None:

@@ -31,7 +31,7 @@ def test_load_divides_the_gaps(load, submits):
 def test_exact_requests_are_run_times_and_results_say_so():
     exact = HUNDRED.with_exact_requests()
     assert exact.jobs["request"].unique().to_list() == [5]
-    assert bide.compare(exact, "easy")["exact_requests"].to_list() == [True]
+    assert bide.compare(exact, "easy")["sees_run_times"].to_list() == [True]
 
 
 def test_windows_reach_both_ends_and_follow_the_seed():

@@ -153,7 +153,7 @@ def test_a_name_is_neither_markup_nor_an_escape_code(cli, log_file, tmp_path):
         ("replay LOG --polcy easy", "--policy"),
         ("replay missing.swf --out a.xlsx", ".parquet"),
         ("replay missing.swf --out nowhere/a.csv", "folder does not exist"),
-        ("replay LOG --out LOG", "the log itself"),
+        ("replay LOG --out LOG", "is an input"),
         ("train missing.swf --out nowhere/m.safetensors", "folder does not exist"),
         ("train LOG --out m.safetensors --resume", "no such file"),
         ("train LOG --out m.safetensors --part 0:0.01", "too few"),

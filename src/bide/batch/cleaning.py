@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from bide.batch.workload import MAX_PROCS, Workload
+from bide.batch.limits import MAX_PROCS
+from bide.batch.workload import Workload
 from bide.errors import InputError, caveat
 
 NO_REQUEST = "no request, so the run time stands in"
@@ -53,7 +54,7 @@ def clean(rows: Rows, name: str, procs: int | None = None) -> Workload:
         raise InputError(f"{name}: the run times add up to millions of years. Are they seconds?")
     first = columns["submit"][0]
     zero = first if first >= _EPOCH_TIMES_FROM else 0
-    return Workload(pl.DataFrame(columns), int(machine), name, zero, skipped, adjusted)
+    return Workload(pl.DataFrame(columns), int(machine), name, zero, first, skipped, adjusted)
 
 
 def _find_usable(

@@ -20,6 +20,7 @@ def identity(workload: Workload) -> dict[str, Any]:
         "adjusted": dict(workload.adjusted),
         "exact_requests": workload.exact_requests,
         "load": workload.load,
+        "downtimes": len(workload.downtime),
     }
 
 

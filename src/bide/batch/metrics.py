@@ -1,11 +1,13 @@
 """What a schedule costs the people who wait."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bide.compiled import inlined
+from bide.durations import HOUR
 
 BSLD_FLOOR = 10
 
@@ -19,6 +21,12 @@ class Schedule(NamedTuple):
     wait: NDArray[np.int64]
     backfilled: NDArray[np.bool_]
     rejections: NDArray[np.int16]
+    promised: NDArray[np.int64] | None
+    predicted: NDArray[np.int64] | None
+
+    def only(self, jobs: slice) -> "Schedule":
+        columns: list[Any] = [None if values is None else values[jobs] for values in self]
+        return Schedule(*columns)
 
 
 class Figures(NamedTuple):
@@ -28,12 +36,20 @@ class Figures(NamedTuple):
     mean_bsld: float
     max_bsld: float
     utilization: float
+    mean_promised_wait: float
+    mean_ahead_of_promise: float
+    """Both are NaN where nothing is promised."""
 
 
 @inlined
 def bounded_slowdown(wait: Any, run: Any) -> Any:
     """max(1, (wait + run) / max(run, 10)), of one job or of arrays."""
     return np.maximum(1.0, (wait + run) / np.maximum(run, BSLD_FLOOR))
+
+
+def is_delayed(wait: NDArray[np.int64], before: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """The test of the fairness figure: does a job wait at least an hour longer than before?"""
+    return wait >= before + HOUR
 
 
 def utilization(schedule: Schedule, machine: int) -> float:
@@ -46,6 +62,9 @@ def utilization(schedule: Schedule, machine: int) -> float:
 def measure(schedule: Schedule, machine: int) -> Figures:
     wait = schedule.wait
     bsld = bounded_slowdown(wait, schedule.run)
+    promised = (
+        math.nan if schedule.promised is None else (schedule.promised - schedule.submit).mean()
+    )
     return Figures(
         mean_wait=float(wait.mean()),
         p99_wait=float(np.quantile(wait, 0.99)),
@@ -53,4 +72,6 @@ def measure(schedule: Schedule, machine: int) -> Figures:
         mean_bsld=float(bsld.mean()),
         max_bsld=float(bsld.max()),
         utilization=utilization(schedule, machine),
+        mean_promised_wait=float(promised),
+        mean_ahead_of_promise=float(promised - wait.mean()),
     )

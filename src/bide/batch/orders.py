@@ -148,8 +148,13 @@ def unicep(job: Job) -> float:
     return -job.wait / (math.log2(max(job.procs, 2.0)) * job.predicted)
 
 
+def multifactor(job: Job) -> float:
+    """Slurm's: a weighted sum of age, size and fair share, highest first."""
+    raise TypeError("multifactor depends on the machine and its users: the engine computes it")
+
+
 _FIXED = (fcfs, lcfs, sjf, ljf, narrowest, widest, saf, laf, srf, f1, f2, f3, f4)
-_CHANGING = (wfp3, unicep)
+_CHANGING = (wfp3, unicep, multifactor)
 
 ORDERS = {key.__name__: Order(inlined(key), key in _CHANGING) for key in _FIXED + _CHANGING}
 _BUILT_IN = frozenset(ORDERS)

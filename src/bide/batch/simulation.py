@@ -2,17 +2,22 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from bide.batch.engine.loop import Action, State, Stop, advance, apply, restart
 from bide.batch.engine.machine import fits_now
 from bide.batch.engine.queueing import head
 from bide.batch.engine.state import new_state, reporting_bad_keys
 from bide.batch.engine.truth import Log
+from bide.batch.engine.view import NO_JOB, Discipline, Predictor
 from bide.batch.metrics import Schedule
 from bide.batch.policy import Policy
+from bide.batch.python_discipline import PythonDiscipline
 from bide.batch.workload import Workload
 from bide.compiled import kernel
 from bide.parallel import stop_if_cancelled
@@ -25,8 +30,12 @@ class Driver(NamedTuple):
     label: str
     policy: Policy
     run: Callable[[State], int]
-    """Runs until the engine pauses or finishes. It may keep scratch space: one thread only."""
+    """Runs until the engine stops with no question. It may keep scratch space: one thread only."""
     inspects: bool
+
+
+Watch = tuple[int, Callable[[State], None]]
+"""A job, and who is shown the state after each instant at which that job waits."""
 
 
 @kernel
@@ -52,7 +61,7 @@ class Simulator:
     ) -> None:
         self.seconds = 0.0
         """Time spent in replays, without compiling or loading."""
-        self._driver = driver
+        self._driver, self._job_ids = driver, workload.jobs["job_id"]
         self._length = length or len(workload)
         self._state = new_state(
             workload, driver.policy, inspected=driver.inspects, capacity=self._length, log=log
@@ -60,15 +69,24 @@ class Simulator:
         restart(self._state, 0, 0)
         driver.run(self._state)  # compiles or loads, outside the timing
 
-    def replay(self, first: int = 0, progress: Progress = silent) -> Schedule:
-        state, driver = self._state, self._driver
+    def replay(
+        self, first: int = 0, progress: Progress = silent, watch: Watch | None = None
+    ) -> Schedule:
+        state, view, policy = self._state, self._state.visible, self._driver.policy
+        view.rules["watched"] = watch[0] if watch else NO_JOB
+        run: Callable[[], int] = partial(self._driver.run, state)
+        if policy.custom:
+            run = PythonDiscipline(policy.custom, state, self._job_ids[first:]).run
         began = time.perf_counter()
         restart(state, first, self._length)
-        with reporting_bad_keys(driver.policy):
-            while driver.run(state) != Stop.FINISHED:
+        with reporting_bad_keys(policy):
+            while (stop := run()) != Stop.FINISHED:
+                assert stop != Stop.STALLED
                 stop_if_cancelled()
-                started = state.visible.machine["arrived"] - state.visible.queue.span["count"]
-                progress(driver.label, started / self._length)
+                if watch and stop == Stop.WATCHED:
+                    watch[1](state)
+                started = view.machine["arrived"] - view.queue.span["count"]
+                progress(self._driver.label, started / self._length)
         self.seconds += time.perf_counter() - began
         return schedule_of(state)
 
@@ -77,6 +95,7 @@ def schedule_of(state: State) -> Schedule:
     """The outcome of a finished replay."""
     log, first, count = state.truth.log, state.truth.cursor["first"], state.truth.cursor["count"]
     rows, jobs = slice(first, first + count), state.visible.jobs[:count]
+    rules = state.visible.rules
     return Schedule(
         submit=log.submit[rows],
         run=log.run[rows],
@@ -84,6 +103,10 @@ def schedule_of(state: State) -> Schedule:
         wait=jobs["start"] - jobs["submit"],
         backfilled=jobs["backfilled"].copy(),
         rejections=jobs["rejections"].copy(),
+        promised=jobs["promised"].copy()
+        if rules["discipline"] >= Discipline.CONSERVATIVE
+        else None,
+        predicted=None if rules["predictor"] == Predictor.REQUEST else jobs["predicted"].copy(),
     )
 
 
@@ -102,6 +125,11 @@ def job_table(workload: Workload, schedule: Schedule) -> pl.DataFrame:
         "run",
         "user",
         pl.Series("backfilled", schedule.backfilled),
-        pl.lit(None, pl.Int64).alias("promised_start"),
+        _column_or_empty("promised_start", schedule.promised),
         pl.Series("rejections", schedule.rejections),
+        _column_or_empty("predicted", schedule.predicted),
     )
+
+
+def _column_or_empty(name: str, values: NDArray[np.int64] | None) -> pl.Series | pl.Expr:
+    return pl.lit(None, pl.Int64).alias(name) if values is None else pl.Series(name, values)

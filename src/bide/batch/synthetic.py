@@ -11,7 +11,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from bide.batch.cleaning import Rows, clean
-from bide.batch.workload import MAX_PROCS, MAX_ROWS, MAX_TIME, Workload
+from bide.batch.limits import MAX_PROCS, MAX_ROWS, MAX_TIME
+from bide.batch.workload import Workload
 from bide.durations import DAY, HOUR, MINUTE, WEEK
 from bide.errors import InputError, require_number, require_seed, require_whole
 

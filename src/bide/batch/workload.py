@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
@@ -11,11 +12,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from bide.errors import InputError, require_number, require_seed, require_whole
-
-MAX_ROWS = 100_000_000
-MAX_TIME = 10**11  # over 3,000 years, and less than an epoch time in milliseconds
-MAX_PROCS = 10**9
+from bide.batch.downtime import read_downtime
+from bide.batch.limits import MAX_PROCS, MAX_ROWS, MAX_TIME
+from bide.errors import InputError, caveat, require_number, require_seed, require_whole
+from bide.reading import PathLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,12 +28,16 @@ class Workload:
     name: str
     zero: int = 0
     """The time that the log counts from."""
+    first_submit: int = 0
+    """Of the whole log. Loads stretch time from here, so parts and loads commute."""
     skipped: Mapping[str, int] = field(default_factory=dict)
     """Rows of the whole log that are not among its jobs, by reason."""
     adjusted: Mapping[str, int] = field(default_factory=dict)
     """Jobs of the whole log that cleaning changed, by reason."""
     exact_requests: bool = False
     load: float = 1.0
+    downtime: tuple[tuple[int, int, int], ...] = ()
+    """Rows of begin, end and processors."""
 
     def __len__(self) -> int:
         return self.jobs.height
@@ -45,8 +49,7 @@ class Workload:
         """The jobs from fraction `begin` up to fraction `end`."""
         require_number("the start of a part", begin, 0, 1)
         require_number("the end of a part", end, 0, 1)
-        # In decimal, as it was written: 0.29 × 100 is below 29 in binary.
-        first, stop = (math.floor(Fraction(str(float(f))) * len(self)) for f in (begin, end))
+        first, stop = jobs_in_fraction(begin, len(self)), jobs_in_fraction(end, len(self))
         if first >= stop:
             raise InputError(
                 f"part {begin:g}:{end:g} holds none of the {len(self):,} jobs of {self.name}. "
@@ -69,11 +72,35 @@ class Workload:
         require_number("load", factor, 0.001, 1000)
         if factor == 1:
             return self
-        submit = column(self, "submit")
+        elapsed = column(self, "submit") - self.first_submit
         # The margin keeps 33 / 1.1 at 30, where binary fractions give 29.999….
-        scaled = submit[0] + ((submit - submit[0]) / factor * (1 + 1e-15)).astype(np.int64)
+        scaled = self.first_submit + (elapsed / factor * (1 + 1e-15)).astype(np.int64)
         jobs = self.jobs.with_columns(submit=scaled, logged_submit=_logged_submit(self))
         return replace(self, jobs=jobs, load=self.load * factor)
+
+    def with_procs(self, procs: int) -> "Workload":
+        """The same jobs on a machine of another size, which each of them must fit."""
+        require_whole("procs", procs, 1, MAX_PROCS)
+        if procs < self.procs and (self.jobs["procs"] > procs).any():
+            raise InputError(
+                f"{self.name} has jobs wider than {procs:,} processors. "
+                f"Read it with procs={procs}, which skips and counts them."
+            )
+        return replace(self, procs=int(procs))
+
+    def with_downtime(self, downtime: PathLike | Iterable[tuple[int, int, int]]) -> "Workload":
+        """The same jobs, with a file or with rows of begin, end and processors out of service."""
+        if isinstance(downtime, str | os.PathLike):
+            downtime = read_downtime(downtime, calendar=self.zero > 0)
+        rows = []
+        for begin, end, procs in downtime:
+            require_whole("the beginning of a downtime", begin, 0, MAX_TIME - 1)
+            require_whole("the end of a downtime", end, begin + 1, MAX_TIME)
+            require_whole("the processors of a downtime", procs, 1, MAX_PROCS)
+            rows.append((int(begin), int(end), int(procs)))
+        if rows and max(end for _, end, _ in rows) <= self.first_submit:
+            caveat(f"All the downtime is over before the log begins, at {self.first_submit:,} s.")
+        return replace(self, downtime=tuple(sorted(rows)))
 
     def with_exact_requests(self) -> "Workload":
         """The same jobs, each asking for its true run time. No real scheduler knows that."""
@@ -83,9 +110,15 @@ class Workload:
     def sha256(self) -> str:
         """A hash of what a replay depends on, the same however the file was saved."""
         digest = hashlib.sha256(f"{self.procs} {self.zero}".encode())
+        digest.update(np.array(self.downtime, "<i8").tobytes())
         for name in ("submit", "run", "request", "procs"):
             digest.update(column(self, name).astype("<i8", copy=False).data)
         return digest.hexdigest()
+
+
+def jobs_in_fraction(fraction: float, jobs: int) -> int:
+    """Rounded down, in decimal as it was written: in binary 0.29 × 100 is below 29."""
+    return math.floor(Fraction(str(float(fraction))) * jobs)
 
 
 def column(workload: Workload, name: str) -> NDArray[np.int64]:

@@ -4,9 +4,8 @@ from cyclopts import Parameter
 
 from bide.cli import options, terminal
 from bide.cli.results import show_comparison
-from bide.studies.compare import DEFAULT_POLICIES, run_comparison
+from bide.studies.compare import DEFAULT_POLICIES, Contest
 from bide.studies.contestants import resolve
-from bide.studies.trial import Trial
 
 
 def command(
@@ -16,6 +15,8 @@ def command(
     policy: Annotated[list[str] | None, Parameter(alias="-p")] = None,
     jobs: options.Selection = options.WHOLE_LOG,
     windows: options.Windows = None,
+    trim: options.Trim = 0,
+    by: options.By = None,
     plugin: options.Plugins = None,
     seed: options.Seed = 0,
     threads: options.Threads = None,
@@ -30,8 +31,8 @@ def command(
     """
     options.load_plugins(plugin)
     asked = [resolve(each) for each in policy or DEFAULT_POLICIES]
-    settings = jobs.settings(seed, windows)
+    settings, groupings = jobs.settings(seed, windows, trim), options.groupings(by)
     with terminal.progress() as progress:
-        trial = Trial(jobs.read(log, progress), windows, seed)
-        found = run_comparison(trial, asked, True, threads, progress)
-    show_comparison(trial, found, settings, json)
+        trials = jobs.trials(log, windows, seed, trim, progress)
+        found = Contest(trials, asked, by=groupings).run(threads, progress)
+    show_comparison(trials, found, settings, json)

@@ -2,7 +2,7 @@ from bide.cli import terminal
 from bide.cli.options import Json, Seed, Threads
 from bide.cli.results import show_comparison
 from bide.report.text import plain
-from bide.studies.compare import run_comparison
+from bide.studies.compare import Contest
 from bide.studies.contestants import resolve
 from bide.studies.demo import set_stage
 from bide.studies.trial import Trial
@@ -13,7 +13,7 @@ def command(*, seed: Seed = 0, threads: Threads = None, json: Json = False) -> N
     with terminal.progress() as progress:
         stage = set_stage(seed, threads, progress)
         trial = Trial(stage.unseen, seed=seed)
-        found = run_comparison(trial, [*map(resolve, stage.policies)], True, threads, progress)
+        found = Contest([trial], [*map(resolve, stage.policies)]).run(threads, progress)
     if not json:
         terminal.show(
             [
@@ -22,6 +22,6 @@ def command(*, seed: Seed = 0, threads: Threads = None, json: Json = False) -> N
                 "",
             ]
         )
-    show_comparison(trial, found, {"seed": seed, "part": [0.5, 1]}, json)
+    show_comparison([trial], found, {"seed": seed, "part": [0.5, 1]}, json)
     if not json:
         terminal.show(["", plain("Now try your own log: bide compare LOG.swf")])

@@ -27,6 +27,7 @@ _COMMANDS = {
     "compare": "Many policies side by side.",
     "train": "Train a learned scheduler on a log.",
     "explain": "What a model has learned.",
+    "check": "Is a schedule, from any program, valid for a log?",
     "generate": "Write a synthetic log.",
     "policies": "Every discipline, order and option.",
 }
@@ -51,7 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("always", Caveat)
             warnings.showwarning = _show_warning
-            app(arguments)
+            status = app(arguments)
             sys.stdout.flush()
     except InputError as error:
         terminal.complain("error", error)
@@ -65,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
-    return 0
+    return int(status or 0)
 
 
 def run() -> NoReturn:

@@ -90,9 +90,7 @@ def _summary(
     yield plain(f"Wrote {model.label}. The validation figure chose the epoch, so it flatters.")
     end = jobs.settings()["part"][1]
     words = ["bide", "compare", *([log, "--part", f"{end}:1"] if end < 1 else ["LATER_LOG"])]
-    words += ["--procs", str(jobs.procs)] if jobs.procs else []
-    words += ["--load", str(jobs.load)] if jobs.load != 1 else []
-    words += ["--exact-requests"] if jobs.exact_requests else []
+    words += jobs.flags()
     words += [word for plugin in plugins or () for word in ("--plugin", plugin)]
     yield plain("Judge it on jobs that it has not seen:")
     yield plain(

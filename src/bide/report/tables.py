@@ -1,11 +1,13 @@
 """Results as Rich tables. Every cell is `plain` text, so no name from a file is markup."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import polars as pl
 from rich import box
-from rich.console import RenderableType
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.measure import Measurement
 from rich.table import Table
 from rich.text import Text
 
@@ -13,32 +15,58 @@ from bide.durations import round_duration
 from bide.report.text import plain
 
 Row = dict[str, Any]
-_ROLES = {"base": "its base", "best_simple": "the best simple policy"}
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> Table:
-    """The first `left` columns are words, and the others figures."""
+class _Words:
+    """A cell that, if it must wrap, does so at a space or after a comma of a spec."""
+
+    def __init__(self, text: Text) -> None:
+        self._text = text
+
+    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
+        return Measurement(1, self._text.cell_len)
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        lines = [""]
+        for piece in re.split("(?<=[, ])", self._text.plain):
+            if lines[-1] and len(lines[-1] + piece.rstrip()) > options.max_width:
+                lines.append(" ")
+            lines[-1] += piece
+        yield Text("\n".join(line.rstrip() for line in lines), overflow="fold")
+
+
+def table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1, squeeze: bool = False
+) -> Table:
+    """The first `left` columns are words, and the others figures, which wrap only if `squeeze`."""
     made = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     made.show_header = any(headers)
     for index, header in enumerate(headers):
         words = index < left
         made.add_column(
-            header, justify="left" if words else "right", no_wrap=not words, overflow="fold"
+            Text("\n").join(map(plain, header.split("\n"))),
+            justify="left" if words else "right",
+            no_wrap=not (words or squeeze),
+            overflow="fold",
         )
     for row in rows:
-        made.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in row))
+        cells = [cell if isinstance(cell, Text) else plain(cell) for cell in row]
+        made.add_row(*map(_Words, cells[:left]), *cells[left:])
     return made
 
 
-def heading(workload: Row, windows: tuple[int, int] | None = None) -> Iterator[RenderableType]:
+def heading(
+    workload: Row, windows: tuple[int, int] | None = None, trim: float = 0, several: bool = False
+) -> Iterator[RenderableType]:
+    """With `several` machine sizes or loads, each result names its own."""
     load = "" if workload["load"] == 1 else f", at {workload['load']:g} times the load"
-    yield plain(
-        f"{workload['name']}: {workload['jobs']:,} jobs on {workload['procs']:,} processors{load}",
-        "bold",
-    )
+    machine = "" if several else f" on {workload['procs']:,} processors{load}"
+    yield plain(f"{workload['name']}: {workload['jobs']:,} jobs{machine}", "bold")
     skipped, adjusted = (sum(workload[key].values()) for key in ("skipped", "adjusted"))
     if skipped or adjusted:
         yield plain(f"Cleaning the log skipped {skipped:,} rows and adjusted {adjusted:,}.")
+    if workload["downtimes"]:
+        yield plain(f"Downtimes booked in advance: {workload['downtimes']:,}.")
     if workload["exact_requests"]:
         yield plain("Exact requests: policies see true run times, as no real one can.", "yellow")
     if windows:
@@ -46,49 +74,30 @@ def heading(workload: Row, windows: tuple[int, int] | None = None) -> Iterator[R
             f"Figures are means over {windows[0]:,} windows of {windows[1]:,} jobs, "
             "each on an empty machine."
         )
+    if trim:
+        yield plain(f"The first and the last {100 * trim:g}% of jobs run, but do not count.")
 
 
-def figures(rows: Sequence[Row], windows: bool) -> Table:
-    """With windows, the longest wait is a mean too, so the worst of all stands beside it."""
-    waits = {"mean_wait": "mean\nwait", "p99_wait": "p99\nwait", "max_wait": "longest\nwait"}
-    if windows:
-        waits["worst_wait"] = "worst in\nany one"
-    return table(
-        ["policy", *waits.values(), "mean\nbsld", "util."],
-        (
-            [
-                row["policy"],
-                *(round_duration(row[key]) for key in waits),
-                _number(row["mean_bsld"]),
-                f"{row['utilization']:.1%}",
-            ]
-            for row in rows
-        ),
-    )
-
-
-def comparison(rows: Sequence[Row], learned: Sequence[Row], units: str) -> Iterator[RenderableType]:
-    yield figures(rows, units == "windows")
-    first = rows[0]
-    if len(rows) == 1:
+def verdict(name: str, jobs: int, promises: int, faults: pl.DataFrame) -> Iterator[RenderableType]:
+    if faults.is_empty():
+        kept = f", and all {promises:,} promises are kept" if promises else ""
+        yield plain(f"{name} is valid", "bold green")
+        yield plain(
+            f"Its {jobs:,} jobs start no sooner than they arrive, run as logged and never "
+            f"overfill the machine{kept}."
+        )
         return
-    if rows[0]["mean_wait_diff_low"] is None:
-        certainty = f"The jobs span too few separate {units} for intervals."
-    else:
-        certainty = f"In brackets, paired 95% intervals over {units}."
-    # A model that comes first is set against the others below.
-    if not learned or first["policy"] != learned[0]["policy"] or len(rows) > 3:
+    first = faults.row(0, named=True)
+    where = "" if first["row"] is None else f", row {first['row']}"
+    yield plain(f"{name} is not valid", "bold red")
+    yield plain(f"The first fault ({first['kind']}{where}): {first['message']}.")
+    if len(faults) > 1:
         yield ""
-        yield plain(f"Change from {first['policy']}", "bold")
-        yield _changes("policy", [(row["policy"], row) for row in rows[1:]])
-    for label in dict.fromkeys(row["policy"] for row in learned):
-        mine = [row for row in learned if row["policy"] == label]
-        yield ""
-        yield plain(f"Change that {label} makes", "bold")
-        yield _changes("from", [(_ROLES[row["role"]], row) for row in mine])
-        yield plain(f"On its training jobs, the best simple policy was {mine[-1]['against']}")
-    yield ""
-    yield plain(certainty, "dim")
+        yield table(["fault", "count"], faults.group_by("kind", maintain_order=True).len().rows())
+    if first["kind"] == "unknown" or (
+        faults["kind"].is_in(["missing", "arrival"]).sum() > jobs / 20
+    ):
+        yield plain("If the replay had --part, --load or --procs, give the same here.", "dim")
 
 
 def description(facts: Row) -> Iterator[RenderableType]:
@@ -151,8 +160,8 @@ def learning_curve(curve: pl.DataFrame, metric: str, kept: int) -> Table:
                 f"{row['epoch']} (kept)" if row["epoch"] == kept else row["epoch"],
                 f"{row['reward']:+.3f}",
                 f"{row['rejection_rate']:.1%}",
-                _number(row["validation"]),
-                _number(row["validation_base"]),
+                number(row["validation"]),
+                number(row["validation_base"]),
             ]
             for row in shown
         ),
@@ -196,40 +205,5 @@ def policy_list(listed: pl.DataFrame) -> Iterator[RenderableType]:
         yield table([kind, legend if kind == "order" else ""], rows, left=2)
 
 
-def _changes(header: str, changes: Iterable[tuple[str, Row]]) -> Table:
-    return table(
-        [header, "mean wait", "mean bsld", "longest\nwait", "util.\npoints"],
-        (
-            [
-                label,
-                _change(row, "mean_wait"),
-                _change(row, "mean_bsld"),
-                _change(row, "max_wait"),
-                f"{100 * row['utilization_diff']:+z.1f}",
-            ]
-            for label, row in changes
-        ),
-    )
-
-
-def _change(row: Row, name: str) -> Text:
-    """A ratio as a change, coloured if its interval leaves out no change."""
-    ratio, low, high = (row[f"{name}_ratio{end}"] for end in ("", "_low", "_high"))
-    if name == "max_wait":  # a column without intervals stays narrow
-        low = high = None
-    if row[f"{name}_diff"] == 0 and low == high:
-        return plain("same")
-    if ratio is None:
-        return plain(f"+{round_duration(row[f'{name}_diff'])}")
-
-    def show(value: float) -> str:
-        return f"{value - 1:+z.0%}" if value < 10 else f"{value:,.0f}×"
-
-    if low is None:
-        return plain(show(ratio), "red" if name == "max_wait" and ratio > 2 else "")
-    style = "green" if high < 1 else "red" if low > 1 else ""
-    return plain(f"{show(ratio)} [{show(low).rstrip('%')}, {show(high).rstrip('%')}]", style)
-
-
-def _number(value: float) -> str:
+def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 1000 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"

@@ -1,18 +1,28 @@
-"""What can stand where a policy is asked for: a spec, a model, or a model's path."""
+"""What can stand where a policy is asked for: a spec, a model or its path, or a class."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any, Protocol
 
 from bide.batch.agents.inspector.driving import Watcher, inspector_driver
 from bide.batch.agents.model import Model, jobs_seen, load
+from bide.batch.disciplines import OwnDiscipline
 from bide.batch.policy import Policy, parse_policy
 from bide.batch.simulation import Driver, classic_driver
 from bide.batch.workload import Workload
-from bide.errors import InputError, caveat, quote
+from bide.errors import InputError, caveat
 from bide.reading import PathLike
 
-PolicyLike = PathLike | Model
+
+class Decides(Protocol):
+    def decide(self, state: Any, /) -> Iterable[Any] | None: ...
+
+
+PolicyLike = PathLike | Model | Decides | type[Decides]
 Contestant = Policy | Model
+
+_BLIND_TO_LENGTH = ("fcfs", "lcfs", "narrowest", "widest")
 
 
 def resolve(policy: PolicyLike | Policy) -> Contestant:
@@ -21,12 +31,10 @@ def resolve(policy: PolicyLike | Policy) -> Contestant:
     if isinstance(policy, os.PathLike):
         return _open(policy)
     if not isinstance(policy, str):
-        raise InputError(
-            f"{quote(policy)} is not a policy. Give a spec such as 'easy:sjf', a model, "
-            "or a model's path."
-        )
+        own = OwnDiscipline(policy)
+        return Policy(own.name, custom=own)
     try:
-        return parse_policy(policy)
+        return _parse(policy)
     except InputError:
         if not _may_be_path(policy):
             raise
@@ -53,6 +61,18 @@ def warn_if_unfair(model: Model, workload: Workload) -> None:
         )
     if model.trained_on["exact_requests"] and not workload.exact_requests:
         caveat(f"{model.label} was trained with exact requests, and now sees the users' own.")
+
+
+def _parse(spec: str) -> Policy:
+    policy = parse_policy(spec)
+    if policy.discipline == "conservative" and policy != Policy("conservative"):
+        caveat(
+            f"'{policy}' schedules as 'conservative' does, which moves jobs by booked time. "
+            "For the order to count, use pc or dc."
+        )
+    elif policy.promises and policy.predict and policy.order.name in _BLIND_TO_LENGTH:
+        caveat(f"In '{policy}' a prediction changes only the order, which takes no note of it.")
+    return policy
 
 
 def _open(path: PathLike) -> Model:

@@ -27,7 +27,7 @@ class Explanation(NamedTuple):
     rejections: int
     features: pl.DataFrame
     distributions: pl.DataFrame
-    """feature, decisions (all, rejected or accepted), value, and the share at or below that value."""
+    """feature, decisions (all, rejected or accepted), value, and the share at or below it."""
     outcome: Outcome
 
 

@@ -8,11 +8,18 @@ from bide.progress import Progress
 from bide.studies.compare import run_all
 from bide.studies.trial import Trial
 
-GRID = tuple(
-    f"easy:{order},starve={starve}{backfill}"
-    for order, starve, backfill in product(
-        ("sjf", "saf", "wfp3"), ("12h", "1d", "2d", "4d"), ("", ",backfill=sjf")
-    )
+GRID = (
+    "dc:sjf",
+    "dc:saf",
+    *(
+        f"easy:{order},starve={starve}{predict}{backfill}"
+        for order, starve, predict, backfill in product(
+            ("sjf", "saf", "wfp3"),
+            ("12h", "1d", "2d", "4d"),
+            ("", ",predict=last2"),
+            ("", ",backfill=sjf"),
+        )
+    ),
 )
 FIGURE_OF_METRIC = {"bsld": "mean_bsld", "wait": "mean_wait", "max_bsld": "max_bsld"}
 
@@ -21,7 +28,8 @@ def best_simple_policy(
     workload: Workload, metric: str, threads: int | None, progress: Progress
 ) -> str:
     """The best of GRID, in one run over these jobs. Never pass the jobs to be judged on."""
-    policies = [parse_policy(spec) for spec in GRID]
-    outcomes = run_all(Trial(workload), policies, "Tuning simple policies", threads, progress)
+    trial = Trial(workload)
+    runs = [(trial, parse_policy(spec)) for spec in GRID]
+    outcomes = run_all(runs, "Tuning simple policies", threads, progress, waits=False)
     best = min(outcomes, key=lambda outcome: outcome.row[FIGURE_OF_METRIC[metric]])
     return str(best.row["policy"])

@@ -1,18 +1,21 @@
 """The jobs on which policies are judged: one whole run, or many windows."""
 
+import copy
+import math
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from bide.batch.engine.state import engine_log
-from bide.batch.metrics import Figures, Schedule, bounded_slowdown, measure
+from bide.batch.metrics import Figures, Schedule, bounded_slowdown, is_delayed, measure
 from bide.batch.simulation import Driver, Simulator
-from bide.batch.workload import Workload, draw_windows
+from bide.batch.workload import Workload, column, draw_windows, jobs_in_fraction
 from bide.durations import DAY, WEEK
-from bide.errors import InputError, quote, require_seed
+from bide.errors import InputError, quote, require_number, require_seed
 from bide.intervals import FEWEST_UNITS, NO_INTERVALS, paired_intervals
 from bide.parallel import stop_if_cancelled
 from bide.progress import Progress, silent
@@ -29,24 +32,47 @@ class Outcome(NamedTuple):
     row: dict[str, Any]
     sums: dict[str, NDArray[np.float64]]
     """For each figure that has an interval, its sum over each of the trial's units."""
+    wait: NDArray[np.int64]
+    """Of each job that counts, window after window."""
 
 
 class Trial:
-    def __init__(self, workload: Workload, windows: Windows = None, seed: int = 0) -> None:
+    def __init__(
+        self, workload: Workload, windows: Windows = None, seed: int = 0, trim: float = 0
+    ) -> None:
         require_seed(seed)
-        self.workload, self.seed = workload, seed
+        require_trim(trim)
+        self.workload, self.seed, self.trim = workload, seed, trim
         self.windows = parse_windows(windows)
         self._log = engine_log(workload)
+        self._firsts, self._length = np.zeros(1, np.int64), len(workload)
         if self.windows:
-            self._firsts = draw_windows(workload, *self.windows, seed)
-            self._length = self.windows[1]
+            self._firsts, self._length = (
+                draw_windows(workload, *self.windows, seed),
+                self.windows[1],
+            )
+        trimmed = jobs_in_fraction(trim, self._length)
+        self._counted = slice(trimmed, self._length - trimmed)
+        if self.windows:
             # Windows that start close together share jobs, so they count as one unit.
             self.units, self._unit_of_window = "windows", self._firsts // self._length
             self._counts = np.bincount(self._unit_of_window).astype(np.float64)
         else:
-            self._firsts, self._length = np.zeros(1, np.int64), len(workload)
-            self.units, self._unit_firsts = _periods(self._log.submit)
-            self._counts = np.diff(self._unit_firsts, append=len(workload)).astype(np.float64)
+            submit = self._log.submit[self._counted]
+            self.units, self._unit_firsts = _periods(submit)
+            self._counts = np.diff(self._unit_firsts, append=len(submit)).astype(np.float64)
+
+    def what_if(self, procs: int, load: float) -> "Trial":
+        """The same jobs in the same units, so that outcomes of both trials can be paired."""
+        other = copy.copy(self)
+        other.workload = self.workload.with_procs(procs).with_load(load)
+        other._log = self._log._replace(submit=column(other.workload, "submit"))
+        return other
+
+    def counted_jobs(self, columns: list[str]) -> pl.DataFrame:
+        """The jobs of `Outcome.wait`."""
+        rows = self._firsts[:, None] + np.arange(self._length)[self._counted]
+        return self.workload.jobs.select(columns)[rows.ravel()]
 
     def run(
         self,
@@ -56,42 +82,48 @@ class Trial:
     ) -> Outcome:
         """Replay every window. `keep` is shown the first row and the schedule of each."""
         simulator = Simulator(self.workload, driver, self._length, self._log)
-        measured = np.empty((len(self._firsts), len(Figures._fields)))
+        measured, waits = np.empty((len(self._firsts), len(Figures._fields))), []
         for index, first in enumerate(self._firsts.tolist()):
             stop_if_cancelled()
             schedule = simulator.replay(first, silent if self.windows else progress)
             seconds = simulator.seconds
             if not self.windows:
                 del simulator  # a long log's state is as large as the work still to do
-            measured[index] = measure(schedule, self.workload.procs)
             if keep:
                 keep(first, schedule)
+            schedule = schedule.only(self._counted)
+            measured[index] = measure(schedule, self.workload.procs)
+            waits.append(schedule.wait)
             progress(driver.label, (index + 1) / len(measured))
         figures = dict(zip(Figures._fields, measured.T, strict=True))
+        means = {name: float(values.mean()) for name, values in figures.items()}
         row = {
             "policy": driver.label,
             "procs": self.workload.procs,
             "load": self.workload.load,
-            "jobs": self._length,
-            **{name: float(values.mean()) for name, values in figures.items()},
+            "jobs": len(schedule.wait),
+            **{name: None if math.isnan(mean) else mean for name, mean in means.items()},
             "worst_wait": float(figures["max_wait"].max()),
-            "exact_requests": self.workload.exact_requests,
+            "sees_run_times": self.workload.exact_requests or driver.policy.predict == "exact",
             "seconds": seconds,
         }
         sums: dict[str, NDArray[Any]]
         if self.windows:
             sums = {name: np.bincount(self._unit_of_window, figures[name]) for name in COMPARED}
-        else:
-            bsld = bounded_slowdown(schedule.wait, schedule.run)
-            sums = {
-                name: np.add.reduceat(values, self._unit_firsts, dtype=np.float64)
-                for name, values in (("mean_wait", schedule.wait), ("mean_bsld", bsld))
-            }
-        return Outcome(row, sums)
+            return Outcome(row, sums, np.concatenate(waits))
+        bsld = bounded_slowdown(schedule.wait, schedule.run)
+        sums = {
+            name: np.add.reduceat(values, self._unit_firsts, dtype=np.float64)
+            for name, values in (("mean_wait", schedule.wait), ("mean_bsld", bsld))
+        }
+        return Outcome(row, sums, schedule.wait)
 
     def difference(self, outcome: Outcome, against: Outcome) -> dict[str, Any]:
         """Each compared figure less, and over, that of `against`, with paired 95% intervals."""
-        found: dict[str, Any] = {"against": against.row["policy"]}
+        found: dict[str, Any] = {
+            "against": against.row["policy"],
+            "share_delayed": float(is_delayed(outcome.wait, against.wait).mean()),
+        }
         for name in COMPARED:
             ours, theirs = outcome.row[name], against.row[name]
             bounds = NO_INTERVALS
@@ -107,6 +139,10 @@ class Trial:
                 key = f"{name}_{kind}"
                 found |= {key: value, f"{key}_low": low, f"{key}_high": high}
         return found
+
+
+def require_trim(trim: float) -> None:
+    require_number("trim", trim, 0, 0.49)
 
 
 def parse_windows(windows: Windows) -> tuple[int, int] | None:

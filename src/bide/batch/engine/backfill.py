@@ -1,18 +1,25 @@
-"""EASY backfilling: start later jobs in the gap before the blocked head's shadow time."""
+"""Backfilling: start later jobs that delay no protected one."""
 
+import math
 from typing import NamedTuple
 
 from bide.batch.engine.lineup import at, size
-from bide.batch.engine.machine import earliest_fit, fits, start_waiting
-from bide.batch.engine.view import NO_JOB, View
-from bide.batch.engine.waiting import key_of
-from bide.compiled import inlined
+from bide.batch.engine.machine import earliest_fit, fits_now, start_waiting
+from bide.batch.engine.profile import fits
+from bide.batch.engine.reservations import backfill_in_plan, fits_plan, protect
+from bide.batch.engine.users import over_limit
+from bide.batch.engine.view import NEVER, NO_JOB, Discipline, View
+from bide.batch.engine.waiting import hold, key_of
+from bide.compiled import inlined, outlined
 
 _NOWHERE = -1
 
 
 class Gap(NamedTuple):
-    """`free` processors for `seconds`, of which `spare` stay free after that."""
+    """`free` processors for `seconds`, of which `spare` stay free after that.
+
+    With one reservation and no downtime this is all that matters of the plan.
+    """
 
     free: int
     seconds: int
@@ -32,21 +39,35 @@ def fits_gap(procs: int, length: int, gap: Gap) -> bool:
 
 
 @inlined
-def backfill(view: View, head: int) -> None:
-    if view.machine.free == 0 or size(view.queue) == 1:
+def any_is_narrow_enough(view: View, reach: int) -> bool:
+    for position in range(reach):  # noqa: SIM110
+        if fits(at(view.queue, position).procs, view.machine.free):
+            return True
+    return False
+
+
+@inlined
+def backfill(view: View) -> None:
+    """The head does not fit. Protect it, and start what may pass it."""
+    rules, memo = view.rules, view.memo
+    if rules.plans:
+        if rules.commit or any_is_narrow_enough(view, memo.reach):
+            _fill_plan(view)
+        return
+    head = at(view.queue, memo.head).job
+    if rules.commit:
+        hold(view, memo.head)
+    if view.machine.free == 0 or memo.reach == 1:
         return
     gap, tried = gap_before(view, head), _tried_gap(view)
     if gap.free <= tried.free and gap.seconds <= tried.seconds and gap.spare <= tried.spare:
         return
     position = 0
     while gap.free > 0:
-        if view.rules.backfill_order:
-            position = _best_fitting(view, gap)
-        else:
-            position = _next_fitting(view, gap, position)
+        position = _pick(view, gap, position, 0)
         if position == _NOWHERE:
-            memo = view.memo
-            memo.tried_free, memo.tried_seconds, memo.tried_spare = gap
+            if memo.reach == size(view.queue) and not rules.limits_users:
+                memo.tried_free, memo.tried_seconds, memo.tried_spare = gap
             return
         entry = at(view.queue, position)
         free = gap.free - entry.procs
@@ -57,10 +78,37 @@ def backfill(view: View, head: int) -> None:
 
 
 @inlined
-def note_arrival(view: View, job: int) -> None:
-    """Forget the gap that no waiting job fitted, if this one does."""
-    if fits_gap(view.jobs[job].procs, view.jobs[job].request, _tried_gap(view)):
+def note_arrival(view: View, position: int) -> None:
+    """Forget the gap that no waiting job fitted, if the one now at this position does."""
+    entry = at(view.queue, position)
+    if fits_gap(entry.procs, entry.length, _tried_gap(view)):
         view.memo.tried_free = view.memo.tried_spare = 0
+
+
+@outlined
+def _fill_plan(view: View) -> None:
+    head, shadow = protect(view)
+    position = 0
+    while head != NO_JOB:
+        free = view.machine.free
+        position = _pick(
+            view, Gap(free, NEVER, free), position, _fattened_seconds(view, head, shadow)
+        )
+        if position == _NOWHERE:
+            return
+        fattened = not fits_plan(view, position)
+        view.jobs[head].passed |= fattened
+        backfill_in_plan(view, position, shadow if fattened else NEVER)
+
+
+@inlined
+def _fattened_seconds(view: View, head: int, shadow: int) -> int:
+    """The longest job that would end before the shadow time plus the mean wait, if one may."""
+    machine = view.machine
+    if view.rules.discipline != Discipline.FATTENED or view.jobs[head].passed:
+        return 0
+    mean_wait = machine.finished_wait / max(machine.finished, 1)
+    return int(shadow - machine.now + math.ceil(mean_wait) - 1)
 
 
 @inlined
@@ -69,22 +117,29 @@ def _tried_gap(view: View) -> Gap:
 
 
 @inlined
-def _next_fitting(view: View, gap: Gap, begin: int) -> int:
-    for position in range(begin, size(view.queue)):
-        entry = at(view.queue, position)
-        if fits_gap(entry.procs, entry.length, gap):
-            return position
-    return _NOWHERE
+def _pick(view: View, gap: Gap, begin: int, fattened_seconds: int) -> int:
+    """The next job to start: the first from `begin` that may, or the best in backfill order.
 
-
-@inlined
-def _best_fitting(view: View, gap: Gap) -> int:
-    """The gap only shrinks, so taking the best each time equals one pass in that order."""
+    Room only shrinks, so taking the best each time equals one pass in that order.
+    """
+    order = view.rules.backfill_order
     best, best_key, best_job = _NOWHERE, 0.0, NO_JOB
-    for position in range(size(view.queue)):
+    for position in range(0 if order else begin, view.memo.reach):
         entry = at(view.queue, position)
-        if fits_gap(entry.procs, entry.length, gap):
-            key = key_of(view, view.rules.backfill_order, entry.job)
+        if fits_gap(entry.procs, entry.length, gap) and _may_pass(view, position, fattened_seconds):
+            if not order:
+                return position
+            key = key_of(view, order, entry.job)
             if best == _NOWHERE or key < best_key or (key == best_key and entry.job < best_job):
                 best, best_key, best_job = position, key, int(entry.job)
     return best
+
+
+@inlined
+def _may_pass(view: View, position: int, fattened_seconds: int) -> bool:
+    entry = at(view.queue, position)
+    if over_limit(view, entry.job):
+        return False
+    if not view.rules.plans or fits_plan(view, position):
+        return True
+    return bool(entry.length <= fattened_seconds and fits_now(view, entry.job))

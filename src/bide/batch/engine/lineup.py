@@ -1,17 +1,23 @@
 """Jobs sorted by (key, arrival), in one array with room at both ends.
 
 The waiting jobs are a lineup by priority, and the running jobs one by expected end.
-Positions count from the front. A change moves whichever side is shorter.
+Positions count from the front. A change moves whichever side is shorter. `profile.py` keeps
+its steps in the same kind of array.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from bide.compiled import inlined
 
 # Width and length are copied here, so that a scan reads one array from front to back.
-ENTRY = np.dtype([("key", "f8"), ("length", "i8"), ("job", "i4"), ("procs", "i4")])
+ENTRY = np.dtype(
+    [("key", "f8"), ("length", "i8"), ("booked", "i8"), ("job", "i4"), ("procs", "i4")]
+)
 SPAN = np.dtype([("first", "i8"), ("count", "i8")])
 
 
@@ -39,28 +45,35 @@ def clear(line: Lineup) -> None:
 
 
 @inlined
-def insert(line: Lineup, key: float, job: int, procs: int, length: int) -> None:
+def insert(line: Lineup, key: float, job: int, procs: int, length: int) -> int:
+    """Returns the new entry's position."""
+    position = size(line)
+    if position > 0 and not _precedes(at(line, position - 1), key, job):
+        position = search(line, key, job, position)
+    make_room(line, position)
+    _fill(at(line, position), key, job, procs, length)
+    return position
+
+
+@inlined
+def make_room(line: Lineup, position: int) -> None:
     count = size(line)
-    position = count
-    if count > 0 and not _precedes(at(line, count - 1), key, job):
-        position = search(line, key, job, count)
     at_the_end = line.span.first + count == len(line.entries)
     if line.span.first > 0 and (2 * position < count or at_the_end):
         line.span.first -= 1
-        _shift_forward(line, 1, position + 1)
+        _shift(line, 1, position + 1, -1)
     else:
-        _shift_back(line, position, count)
+        _shift(line, position, count, 1)
     line.span.count += 1
-    _fill(at(line, position), key, job, procs, length)
 
 
 @inlined
 def remove(line: Lineup, position: int) -> None:
     if 2 * position < size(line):
-        _shift_back(line, 0, position)
+        _shift(line, 0, position, 1)
         line.span.first += 1
     else:
-        _shift_forward(line, position + 1, size(line))
+        _shift(line, position + 1, size(line), -1)
     line.span.count -= 1
     if size(line) == 0:
         clear(line)
@@ -72,9 +85,10 @@ def resettle(line: Lineup, position: int) -> None:
     entry = at(line, position)
     key, job, procs, length = entry.key, entry.job, entry.procs, entry.length
     if position > 0 and not _precedes(at(line, position - 1), key, job):
-        place = search(line, key, job, position)
-        _shift_back(line, place, position)
+        place, booked = search(line, key, job, position), entry.booked
+        _shift(line, place, position, 1)
         _fill(at(line, place), key, job, procs, length)
+        at(line, place).booked = booked
 
 
 @inlined
@@ -110,14 +124,18 @@ def _fill(entry: Any, key: float, job: int, procs: int, length: int) -> None:
 
 
 @inlined
-def _shift_back(line: Lineup, begin: int, stop: int) -> None:
-    entries, first = line.entries, line.span.first
-    for index in range(first + stop, first + begin, -1):
-        entries[np.uint64(index)] = entries[np.uint64(index - 1)]
+def _shift(line: Lineup, begin: int, stop: int, by: int) -> None:
+    """Move the entries from `begin` up to `stop` one place: back if `by` is 1, forward if −1."""
+    if begin < stop:
+        at(line, stop - 1 + by)  # fails here when bounds are checked, as in the tests
+        _move_entries(at(line, begin + by), at(line, begin), stop - begin)
 
 
-@inlined
-def _shift_forward(line: Lineup, begin: int, stop: int) -> None:
-    entries, first = line.entries, line.span.first
-    for index in range(first + begin, first + stop):
-        entries[np.uint64(index - 1)] = entries[np.uint64(index)]
+@intrinsic  # type: ignore[untyped-decorator]
+def _move_entries(typing: Any, target: Any, source: Any, count: Any) -> Any:
+    """C's memmove, which is quicker than a loop both to compile and to run."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        cgutils.raw_memmove(builder, *values, itemsize=target.size)
+
+    return types.void(target, source, types.int64), emit

@@ -10,15 +10,26 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bide.batch.engine.lineup import size
-from bide.batch.engine.machine import give_back, take
-from bide.batch.engine.queueing import accept, admit, reject, schedule
+from bide.batch.engine import machine as pool
+from bide.batch.engine import profile, promising, queueing, users
+from bide.batch.engine.bookings import forget_holes
+from bide.batch.engine.lineup import clear, find, size
 from bide.batch.engine.truth import Truth, next_end, pop_end, push_end, run_time, submit_time
-from bide.batch.engine.view import NEVER, NOT_STARTED, Phase, View, empty_view
+from bide.batch.engine.view import (
+    NEVER,
+    NO_JOB,
+    NOT_STARTED,
+    Discipline,
+    Phase,
+    Predictor,
+    View,
+    promises,
+)
 from bide.compiled import inlined, kernel
 
 # Effort counts queue entries that may have been looked at. A pause comes every 0.1 s or so.
 _EFFORT_OF_A_STEP = 20
+_EFFORT_OF_A_PLANNED_JOB = 100
 _EFFORT_TO_PAUSE = 20_000_000
 
 
@@ -35,6 +46,12 @@ class Stop(IntEnum):
     """For progress bars and Ctrl-C. Call `advance` again."""
     INSPECT = 2
     """The head waits for an `Action`."""
+    CHOOSE = 3
+    """A Python discipline applies each job that it starts, and then NO_JOB."""
+    WATCHED = 4
+    """An instant is over, and the watched job still waits. Call `advance` again."""
+    STALLED = 5
+    """Jobs wait, and nothing more will happen. Only a Python discipline can come to this."""
 
 
 class Action(IntEnum):
@@ -45,62 +62,118 @@ class Action(IntEnum):
 @kernel
 def advance(state: State) -> int:
     truth, view = state
+    rules, cursor = view.rules, truth.cursor
     while True:
-        truth.cursor.effort += _EFFORT_OF_A_STEP + size(view.queue)
-        if truth.cursor.effort > _EFFORT_TO_PAUSE:
-            truth.cursor.effort = 0
+        weight = _EFFORT_OF_A_PLANNED_JOB if rules.plans or rules.keeps_profile else 1
+        cursor.effort += _EFFORT_OF_A_STEP + weight * size(view.queue)
+        if cursor.effort > _EFFORT_TO_PAUSE:
+            cursor.effort = 0
             return Stop.PAUSED.value
-        if schedule(view):
-            return Stop.INSPECT.value
+        if promises(view):
+            if view.memo.phase != Phase.DONE:
+                promising.after_arrivals(view)
+        elif queueing.schedule(view):
+            return Stop.INSPECT.value if rules.inspected else Stop.CHOOSE.value
         _look_up_ends(truth, view)
-        if view.machine.arrived == truth.cursor.count and size(view.queue) == 0:
+        if rules.watched != NO_JOB and _must_show(truth, view):
+            return Stop.WATCHED.value
+        if view.machine.arrived == cursor.count and size(view.queue) == 0:
             return Stop.FINISHED.value
-        _begin_next_instant(truth, view)
+        now = _next_instant(truth, view)
+        if now == NEVER:
+            return Stop.STALLED.value
+        _begin_instant(truth, view, now)
 
 
 @kernel
 def apply(state: State, action: int) -> None:
-    if action == Action.REJECT:
-        reject(state.visible)
+    view = state.visible
+    if view.rules.discipline != Discipline.PYTHON:
+        if action == Action.REJECT:
+            queueing.reject(view)
+        else:
+            queueing.accept(view)
+    elif action == NO_JOB:
+        view.memo.phase = Phase.DONE.value
     else:
-        accept(state.visible)
+        pool.start_waiting(view, find(view.queue, action))
 
 
 @kernel
 def restart(state: State, first: int, count: int) -> None:
     """Empty the machine, and aim at `count` jobs from row `first` of the log."""
-    cursor = state.truth.cursor
+    cursor, view = state.truth.cursor, state.visible
+    machine, memo = view.machine, view.memo
     cursor.first, cursor.count, cursor.running, cursor.effort = first, count, 0, 0
-    empty_view(state.visible)
+    cursor.shown_at = -1
+    machine.now = machine.arrived = machine.just_started = machine.next_edge = 0
+    machine.users = machine.finished = 0
+    machine.free, machine.finished_wait = machine.procs, 0.0
+    memo.phase, memo.held, memo.wake, memo.ended_early = Phase.DONE.value, NO_JOB, NEVER, False
+    memo.rest_until = memo.next_to_starve = 0
+    memo.tried_free = memo.tried_seconds = memo.tried_spare = 0
+    clear(view.queue)
+    clear(view.running)
+    users.forget_users(view)
+    if view.rules.keeps_profile:
+        pool.draw_profile(view, view.profile)
+        forget_holes(view)
 
 
 @kernel
 def occupy(state: State, now: int, starts: NDArray[np.int64]) -> None:
     """Begin at `now`. `starts` has, for each job submitted by then, its start or NOT_STARTED."""
     truth, view = state
-    view.machine.now = now
+    pool.set_clock(view, now)
     for start in starts:
         job = _reveal_arrival(truth, view)
+        details = view.jobs[job]
+        details.start = start
+        if start != NOT_STARTED and start + run_time(truth, job) > now:
+            details.outlived = start + details.predicted <= now
+            pool.take(view, job, start)
+            if view.rules.keeps_profile:
+                profile.add(view.profile, now, start + details.request, -details.procs)
+    for job, start in enumerate(starts):
         if start == NOT_STARTED:
-            admit(view, job)
-        elif start + run_time(truth, job) > now:
-            take(view, job, start)
-        else:
-            view.jobs[job].start = start
+            _admit(view, job)
     view.memo.phase = Phase.ORDERING.value
 
 
 @inlined
-def _begin_next_instant(truth: Truth, view: View) -> None:
+def _next_instant(truth: Truth, view: View) -> int:
+    event = min(next_end(truth), submit_time(truth, view.machine.arrived))
+    asked = min(view.memo.wake, queueing.next_wake(view), pool.next_edge(view))
+    if view.rules.predictor != Predictor.REQUEST:
+        asked = min(asked, pool.next_expiry(view))
+    if event <= asked:
+        view.memo.rest_until = 0
+    return int(min(event, asked))
+
+
+@inlined
+def _begin_instant(truth: Truth, view: View, now: int) -> None:
     """Jobs that end now leave, then jobs that arrive now join, then the scheduler decides."""
-    machine = view.machine
-    now = min(next_end(truth), submit_time(truth, machine.arrived), view.memo.wake)
-    machine.now, view.memo.wake = now, NEVER
+    pool.set_clock(view, now)
     while next_end(truth) == now:
-        give_back(view, pop_end(truth))
-    while submit_time(truth, machine.arrived) == now:
-        admit(view, _reveal_arrival(truth, view))
+        job = pop_end(truth)
+        pool.give_back(view, job)
+        users.note_finished(view, job, run_time(truth, job))
+    if promises(view):
+        promising.after_ends(view)
+    elif view.rules.predictor != Predictor.REQUEST:
+        pool.outlive_predictions(view)
+    while submit_time(truth, view.machine.arrived) == now:
+        _admit(view, _reveal_arrival(truth, view))
     view.memo.phase = Phase.ORDERING.value
+
+
+@inlined
+def _admit(view: View, job: int) -> None:
+    if promises(view):
+        promising.admit(view, job)
+    else:
+        queueing.admit(view, job)
 
 
 @inlined
@@ -108,9 +181,16 @@ def _reveal_arrival(truth: Truth, view: View) -> int:
     job: int = view.machine.arrived
     view.machine.arrived += 1
     log, row, details = truth.log, truth.cursor.first + job, view.jobs[job]
-    details.submit, details.request = log.submit[row], log.request[row]
-    details.procs, details.user = log.procs[row], log.user[row]
-    details.start, details.rejections, details.backfilled = NOT_STARTED, 0, False
+    details.submit, details.procs, details.user = log.submit[row], log.procs[row], log.user[row]
+    details.request = details.predicted = log.request[row]
+    details.start = details.promised = NOT_STARTED
+    details.rejections = 0
+    details.backfilled = details.outlived = details.passed = False
+    users.note_submission(view, job, log.user_ids[details.user])
+    if view.rules.predictor == Predictor.EXACT:  # the one leak of truth, and only when asked for
+        details.predicted = log.run[row]
+    elif view.rules.predictor != Predictor.REQUEST:
+        details.predicted = users.predict(view, job)
     return job
 
 
@@ -120,3 +200,11 @@ def _look_up_ends(truth: Truth, view: View) -> None:
         job = view.just_started[index]
         push_end(truth, view.jobs[job].start + run_time(truth, job), job)
     view.machine.just_started = 0
+
+
+@inlined
+def _must_show(truth: Truth, view: View) -> bool:
+    job, now = view.rules.watched, view.machine.now
+    waits = job < view.machine.arrived and view.jobs[job].start == NOT_STARTED
+    shown, truth.cursor.shown_at = truth.cursor.shown_at == now, now if waits else -1
+    return bool(waits and not shown)

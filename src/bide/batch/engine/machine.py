@@ -1,48 +1,123 @@
-"""The pool of processors. Only this module says what fits, takes them or gives them back."""
+"""The pool of processors. Only this module takes them or gives them back."""
 
-from bide.batch.engine.lineup import at, insert, remove, search, size
-from bide.batch.engine.view import View
-from bide.compiled import inlined
-
-
-@inlined
-def fits(procs: int, free: int) -> bool:
-    return procs <= free
+from bide.batch.engine import profile
+from bide.batch.engine.lineup import Lineup, at, insert, remove, search, size
+from bide.batch.engine.profile import fits
+from bide.batch.engine.users import note_running
+from bide.batch.engine.view import NEVER, View, planned_length, promises
+from bide.compiled import inlined, outlined
 
 
 @inlined
 def fits_now(view: View, job: int) -> bool:
-    return fits(view.jobs[job].procs, view.machine.free)
+    """Its processors are free, and its whole request fits around the downtime."""
+    details = view.jobs[job]
+    if not fits(details.procs, view.machine.free):
+        return False
+    return len(view.downtime) == 0 or profile.fits_from_now(
+        view.profile, details.procs, details.request
+    )
 
 
 @inlined
 def take(view: View, job: int, start: int) -> None:
-    machine, details = view.machine, view.jobs[job]
+    machine, details, length = view.machine, view.jobs[job], planned_length(view, job)
     details.start = start
     machine.free -= details.procs
-    insert(view.running, float(start + details.request), job, details.procs, details.request)
+    insert(view.running, float(start + length), job, details.procs, length)
+    note_running(view, job, 1, start)
     view.just_started[machine.just_started] = job
     machine.just_started += 1
 
 
 @inlined
 def give_back(view: View, job: int) -> None:
-    details, running = view.jobs[job], view.running
+    details, running, now = view.jobs[job], view.running, view.machine.now
     view.machine.free += details.procs
-    remove(running, search(running, float(details.start + details.request), job, size(running)))
+    expected = float(details.start + planned_length(view, job))
+    remove(running, search(running, expected, job, size(running)))
+    note_running(view, job, -1, now)
+    if view.rules.keeps_profile and now < details.start + details.request:
+        profile.add(view.profile, now, details.start + details.request, details.procs)
+        view.memo.ended_early = True
 
 
 @inlined
 def start_waiting(view: View, position: int) -> None:
     """Start the job at this position of the queue."""
-    job = at(view.queue, position).job
+    job, now = at(view.queue, position).job, view.machine.now
     remove(view.queue, position)
-    take(view, job, view.machine.now)
+    view.memo.reach -= 1
+    take(view, job, now)
+    if view.rules.keeps_profile and not promises(view):  # a booking is in the profile already
+        profile.add(view.profile, now, now + view.jobs[job].request, -view.jobs[job].procs)
+
+
+@inlined
+def next_expiry(view: View) -> int:
+    """When a running job is next expected to end."""
+    return int(at(view.running, 0).key) if size(view.running) > 0 else NEVER
+
+
+@outlined
+def outlive_predictions(view: View) -> None:
+    """For jobs that still run when they were expected to end, the request takes over."""
+    while next_expiry(view) <= view.machine.now:
+        job = at(view.running, 0).job
+        details = view.jobs[job]
+        details.outlived = True
+        remove(view.running, 0)
+        insert(
+            view.running,
+            float(details.start + details.request),
+            job,
+            details.procs,
+            details.request,
+        )
+
+
+@inlined
+def next_edge(view: View) -> int:
+    """When downtime next begins or ends."""
+    edge = view.machine.next_edge
+    return int(view.downtime[edge].time) if edge < len(view.downtime) else NEVER
+
+
+@inlined
+def change_at_edge(view: View, edge: int) -> int:
+    """How many processors come back there. Negative if they go."""
+    return int((view.downtime[edge - 1].down if edge else 0) - view.downtime[edge].down)
+
+
+@inlined
+def set_clock(view: View, now: int) -> None:
+    machine = view.machine
+    machine.now = now
+    if view.rules.keeps_profile:
+        profile.forget_before(view.profile, now)
+        while next_edge(view) <= now:
+            machine.free += change_at_edge(view, machine.next_edge)
+            machine.next_edge += 1
+
+
+@outlined
+def draw_profile(view: View, steps: Lineup) -> None:
+    """What is free from now on, if running jobs last as planned, less the downtime."""
+    profile.begin(steps, view.machine.now, view.machine.free)
+    position, edge = 0, view.machine.next_edge
+    while position < size(view.running) or edge < len(view.downtime):
+        end = int(at(view.running, position).key) if position < size(view.running) else NEVER
+        if edge < len(view.downtime) and view.downtime[edge].time < end:
+            profile.extend(steps, view.downtime[edge].time, change_at_edge(view, edge))
+            edge += 1
+        else:
+            profile.extend(steps, end, at(view.running, position).procs)
+            position += 1
 
 
 @inlined
 def earliest_fit(view: View, procs: int) -> tuple[int, int]:
-    """When `procs` fit if running jobs last as requested, and how many are free then."""
+    """When `procs` fit if running jobs last as planned, and how many are free then."""
     time, free = float(view.machine.now), view.machine.free
     for position in range(size(view.running)):
         entry = at(view.running, position)

@@ -1,15 +1,21 @@
 """Making, copying and restoring the engine's state. Compiled code checks nothing; this does."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
+import polars as pl
 
+from bide.batch.engine.bookings import HOLE_SLOTS
 from bide.batch.engine.lineup import ENTRY, SPAN, Lineup
 from bide.batch.engine.loop import State, occupy, restart
+from bide.batch.engine.profile import STEP
+from bide.batch.engine.rules import engine_rules
 from bide.batch.engine.truth import CURSOR, END, Log, Truth
-from bide.batch.engine.view import JOB, MACHINE, MEMO, NEVER, NOT_STARTED, RULES, Discipline, View
+from bide.batch.engine.view import EDGE, JOB, MACHINE, MEMO, NOT_STARTED, USER, Holes, View
 from bide.batch.engine.waiting import BadKeyError
 from bide.batch.policy import Policy
 from bide.batch.workload import Workload, column
@@ -18,9 +24,12 @@ from bide.errors import InputError
 
 def engine_log(workload: Workload) -> Log:
     """The workload's columns as the engine reads them."""
-    users = workload.jobs["user"].fill_null(-1).to_numpy().astype(np.int64)
+    users = workload.jobs["user"].fill_null(-1).to_numpy()
+    ids = np.sort(pl.Series(users).unique().to_numpy())
     log = Log(
-        user=users, **{name: column(workload, name) for name in Log._fields if name != "user"}
+        user=np.searchsorted(ids, users).astype(np.int32),
+        user_ids=ids.astype(np.int64),
+        **{name: column(workload, name) for name in ("submit", "run", "request", "procs")},
     )
     sound = (
         len(workload) > 0
@@ -54,16 +63,24 @@ def new_state(
     at_once = min(jobs, workload.procs)
     machine = _record(MACHINE)
     machine["procs"] = workload.procs
+    log, downtime = log or engine_log(workload), _edges(workload)
+    rules = engine_rules(policy, workload, inspected)
+    steps = 2 * jobs + len(downtime) + 4  # pages that are never touched take no memory
     view = View(
-        rules=_rules(policy, inspected, workload.zero),
+        rules=rules,
         machine=machine,
         memo=_record(MEMO),
         jobs=np.zeros(jobs, JOB),
-        queue=Lineup(np.zeros(jobs, ENTRY), _record(SPAN)),
-        running=Lineup(np.zeros(min(jobs, 16 * at_once), ENTRY), _record(SPAN)),
+        users=np.zeros(len(log.user_ids) + 1, USER),
+        queue=_lineup(jobs, ENTRY),
+        running=_lineup(min(2 * jobs, 16 * at_once), ENTRY),
         just_started=np.zeros(at_once, np.int64),
+        downtime=downtime,
+        profile=_lineup(steps if rules["keeps_profile"] else 0, STEP),
+        plan=_lineup(steps if rules["plans"] else 0, STEP),
+        holes=Holes(*np.zeros((3, HOLE_SLOTS), np.int64)),
     )
-    truth = Truth(log or engine_log(workload), _record(CURSOR), np.zeros(at_once, END))
+    truth = Truth(log, _record(CURSOR), np.zeros(at_once, END))
     state = State(truth, view)
     restart(state, 0, jobs)
     return state
@@ -117,17 +134,19 @@ def reporting_bad_keys(policy: Policy) -> Iterator[None]:
         ) from None
 
 
-def _rules(policy: Policy, inspected: bool, zero: int) -> Any:
-    rules = _record(RULES)
-    rules["discipline"] = Discipline[policy.discipline.upper()]
-    rules["order"] = policy.order.address
-    rules["order_changes"] = policy.order.changes
-    rules["backfill_order"] = policy.backfill.address if policy.backfill else 0
-    rules["starve"] = NEVER if policy.starve is None else policy.starve
-    rules["commit"] = policy.commit
-    rules["inspected"] = inspected
-    rules["zero"] = zero
-    return rules
+def _edges(workload: Workload) -> Any:
+    """Downtime as how many processors are down from each edge on, capped at the machine."""
+    changes: Counter[int] = Counter()
+    for begin, end, procs in workload.downtime:
+        changes[begin] += procs
+        changes[end] -= procs
+    times = sorted(changes)
+    down = accumulate(changes[time] for time in times)
+    return np.array([(t, min(n, workload.procs)) for t, n in zip(times, down, strict=True)], EDGE)
+
+
+def _lineup(capacity: int, dtype: np.dtype[np.void]) -> Lineup:
+    return Lineup(np.zeros(capacity, dtype), _record(SPAN))
 
 
 def _record(dtype: np.dtype[np.void]) -> Any:

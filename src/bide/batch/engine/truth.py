@@ -15,6 +15,7 @@ CURSOR = np.dtype(
         ("count", "i8"),  # jobs in this replay
         ("running", "i8"),  # entries in `ends`
         ("effort", "i8"),  # work done since the last pause
+        ("shown_at", "i8"),  # when the engine last stopped for the watched job
     ]
 )
 
@@ -26,7 +27,9 @@ class Log(NamedTuple):
     run: NDArray[np.int64]
     request: NDArray[np.int64]
     procs: NDArray[np.int64]
-    user: NDArray[np.int64]
+    user: NDArray[np.int32]
+    """An index into `user_ids`. Unknown users are one user, with id −1."""
+    user_ids: NDArray[np.int64]
 
 
 class Truth(NamedTuple):

@@ -8,17 +8,38 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bide.batch.engine.lineup import Lineup, clear
+from bide.batch.engine.lineup import Lineup
 from bide.compiled import inlined
 
 NO_JOB = -1
 NOT_STARTED = -1
 NEVER = 2**62
+"""Later than any time, and the value of a limit that is not set."""
+MULTIFACTOR = -1
+"""In place of an order's address: the one order that needs more than the job."""
 
 
 class Discipline(IntEnum):
     STRICT = 0
     EASY = 1
+    FATTENED = 2
+    PYTHON = 3
+    CONSERVATIVE = 4
+    PC = 5
+    DC = 6
+
+
+class Predictor(IntEnum):
+    REQUEST = 0
+    LAST2 = 1
+    RATIO = 2
+    EXACT = 3
+
+
+class Favor(IntEnum):
+    LARGE = 0
+    SMALL = 1
+    SHORT = 2
 
 
 class Phase(IntEnum):
@@ -38,11 +59,30 @@ RULES = _record(
     discipline="i8",
     order="i8",  # the address of the key function
     backfill_order="i8",  # the same, or 0 to backfill in queue order
+    predictor="i8",
     starve="i8",
+    reservations="i8",
+    depth="i8",
+    horizon="i8",
+    interval="i8",
+    user_jobs="i8",
+    user_procs="i8",
+    age="f8",
+    job_size="f8",
+    fairshare="f8",
+    favor="i8",
+    max_age="f8",
+    half_life="f8",
     zero="i8",
+    watched="i8",  # a job at whose every waiting instant the engine stops, or NO_JOB
     order_changes="?",
     commit="?",
     inspected="?",
+    # These follow from the rest. Each turns on work that plain EASY is spared.
+    limits_users="?",
+    tracks_usage="?",
+    keeps_profile="?",  # promises or downtime
+    plans="?",  # more than the head's shadow time decides what may backfill
 )
 
 MACHINE = _record(
@@ -51,28 +91,67 @@ MACHINE = _record(
     free="i8",
     arrived="i8",  # `jobs` is filled up to here
     just_started="i8",  # and `just_started` up to here
+    next_edge="i8",  # the first entry of `downtime` that is still to come
+    users="i8",  # how many have submitted
+    finished="i8",
+    finished_wait="f8",
 )
 
-# What the scheduler remembers from one instant to the next.
+# What the scheduler remembers from one step to the next.
 MEMO = _record(
     phase="i8",
+    head="i8",  # a position in the queue
+    reach="i8",  # how many positions `depth` lets this instant look at
     held="i8",  # the head that `commit` holds, or NO_JOB
     wake="i8",  # an instant that the scheduler asked for, or NEVER
+    rest_until="i8",  # after a rejection; 0 if there is none
     next_to_starve="i8",
     tried_free="i8",  # these three are a gap that no waiting job fits
     tried_seconds="i8",
     tried_spare="i8",
+    ended_early="?",
 )
 
 JOB = _record(
     submit="i8",
     request="i8",
+    predicted="i8",
     start="i8",
-    user="i8",
+    promised="i8",
+    user="i4",  # an index into `users`
     procs="i4",
     rejections="i2",
     backfilled="?",
+    outlived="?",  # it ran past its prediction
+    passed="?",  # as the head, it was passed by fattened backfilling
 )
+
+USER = _record(
+    id="i8",
+    running_jobs="i8",
+    running_procs="i8",
+    finished="i8",
+    last_run="i8",
+    run_before="i8",
+    ratio_sum="f8",  # of request / run
+    usage="f8",
+    usage_at="i8",
+    fairness="f8",
+    fairness_at="i8",
+    fairness_users="i8",
+    seen="?",
+)
+
+EDGE = _record(time="i8", down="i8")
+"""From `time` on, `down` processors are out of service."""
+
+
+class Holes(NamedTuple):
+    """Per size of job, how far the profile is known to have no room. See `bookings.py`."""
+
+    procs: Any
+    length: Any
+    until: Any
 
 
 class View(NamedTuple):
@@ -80,18 +159,27 @@ class View(NamedTuple):
     machine: Any
     memo: Any
     jobs: Any
+    users: Any
+    """The last one stands for all users together."""
     queue: Lineup
     running: Lineup
     just_started: Any
     """Jobs whose true ends the engine has yet to look up."""
+    downtime: Any
+    profile: Lineup
+    """What is free if running jobs last as requested, less downtime and bookings."""
+    plan: Lineup
+    """Scratch for one instant: what is free by predictions, less downtime and reservations."""
+    holes: Holes
 
 
 @inlined
-def empty_view(view: View) -> None:
-    machine, memo = view.machine, view.memo
-    machine.now = machine.arrived = machine.just_started = 0
-    machine.free = machine.procs
-    memo.phase, memo.held, memo.wake = Phase.DONE.value, NO_JOB, NEVER
-    memo.next_to_starve = memo.tried_free = memo.tried_seconds = memo.tried_spare = 0
-    clear(view.queue)
-    clear(view.running)
+def promises(view: View) -> bool:
+    return bool(view.rules.discipline >= Discipline.CONSERVATIVE)
+
+
+@inlined
+def planned_length(view: View, job: int) -> int:
+    """How long the scheduler reckons that a job runs."""
+    details = view.jobs[job]
+    return int(details.request if details.outlived or promises(view) else details.predicted)

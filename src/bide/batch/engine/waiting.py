@@ -1,4 +1,4 @@
-"""Keeps the queue in order: starved jobs first, by arrival, and then the rest by key."""
+"""Keeps the queue in order: a held head, then starved jobs by arrival, then the rest by key."""
 
 import math
 import sys
@@ -8,12 +8,14 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from bide.batch.engine.lineup import at, find, insert, resettle, size
-from bide.batch.engine.view import NOT_STARTED, View
-from bide.compiled import inlined
+from bide.batch.engine.lineup import at, find, insert, remove, resettle, size
+from bide.batch.engine.users import multifactor_key
+from bide.batch.engine.view import MULTIFACTOR, NO_JOB, NOT_STARTED, View, planned_length
+from bide.compiled import inlined, outlined
 
-_STARVED = -math.inf
-_LOWEST_KEY = -sys.float_info.max
+_HELD = -math.inf
+_STARVED = -sys.float_info.max
+_LOWEST_KEY = math.nextafter(_STARVED, 0)
 
 
 class BadKeyError(Exception):
@@ -34,19 +36,46 @@ def _call(typing: Any, address: Any, fields: Any) -> Any:
 
 @inlined
 def key_of(view: View, order: int, job: int) -> float:
+    if order == MULTIFACTOR:
+        return multifactor_key(view, job)
     details = view.jobs[job]
-    submit, wait = float(details.submit - view.rules.zero), float(view.machine.now - details.submit)
-    request = float(details.request)
-    key: float = _call(order, (submit, request, request, float(details.procs), details.user, wait))
+    fields = (
+        float(details.submit - view.rules.zero),
+        float(details.request),
+        float(details.predicted),
+        float(details.procs),
+        view.users[details.user].id,
+        float(view.machine.now - details.submit),
+    )
+    key: float = _call(order, fields)
     if math.isnan(key):
         raise BadKeyError
     return max(key, _LOWEST_KEY)
 
 
 @inlined
-def enqueue(view: View, job: int) -> None:
-    details = view.jobs[job]
-    insert(view.queue, key_of(view, view.rules.order, job), job, details.procs, details.request)
+def enqueue(view: View, job: int) -> int:
+    """Returns the job's position."""
+    key = key_of(view, view.rules.order, job)
+    return insert(view.queue, key, job, view.jobs[job].procs, planned_length(view, job))
+
+
+@inlined
+def hold(view: View, position: int) -> None:
+    """Keep this job at the front until it starts."""
+    view.memo.held = at(view.queue, position).job
+    at(view.queue, position).key = _HELD
+    resettle(view.queue, position)
+
+
+@outlined
+def let_go(view: View) -> None:
+    """Put the held job back where the order has it."""
+    job, view.memo.held = view.memo.held, NO_JOB
+    remove(view.queue, 0)
+    position = enqueue(view, job)
+    if job < view.memo.next_to_starve:
+        _starve(view, position)
 
 
 @inlined
@@ -57,18 +86,22 @@ def promote_starved(view: View) -> None:
         details = view.jobs[memo.next_to_starve]
         if machine.now - details.submit < view.rules.starve:
             break
-        if details.start == NOT_STARTED:
-            position = find(view.queue, memo.next_to_starve)
-            at(view.queue, position).key = _STARVED
-            resettle(view.queue, position)
+        if details.start == NOT_STARTED and memo.next_to_starve != memo.held:
+            _starve(view, find(view.queue, memo.next_to_starve))
         memo.next_to_starve += 1
 
 
-@inlined
+@outlined
 def refresh_keys(view: View) -> None:
     """An insertion sort, since few jobs change places between two instants."""
     for position in range(size(view.queue)):
         entry = at(view.queue, position)
-        if entry.key != _STARVED:
+        if entry.key > _STARVED:
             entry.key = key_of(view, view.rules.order, entry.job)
             resettle(view.queue, position)
+
+
+@inlined
+def _starve(view: View, position: int) -> None:
+    at(view.queue, position).key = _STARVED
+    resettle(view.queue, position)

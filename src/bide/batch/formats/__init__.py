@@ -2,7 +2,8 @@
 
 from bide.batch.cleaning import clean
 from bide.batch.formats import swf
-from bide.batch.workload import MAX_PROCS, Workload
+from bide.batch.limits import MAX_PROCS
+from bide.batch.workload import Workload
 from bide.errors import require_whole
 from bide.progress import Progress, silent
 from bide.reading import PathLike

@@ -14,7 +14,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from bide.batch.cleaning import Rows
-from bide.batch.workload import MAX_PROCS, MAX_ROWS, MAX_TIME, Workload
+from bide.batch.limits import MAX_PROCS, MAX_ROWS, MAX_TIME
+from bide.batch.workload import Workload
 from bide.errors import InputError, quote
 from bide.progress import Progress, silent
 from bide.reading import Block, PathLike, read_blocks

@@ -121,5 +121,6 @@ def _describe_queue(view: View, features: NDArray[np.float32]) -> None:
     """The jobs right behind the head, and zeros where the queue is shorter."""
     for index in range(len(features)):
         features[index] = 0
-    for place in range(min(RAW_JOBS, size(view.queue) - 1)):
-        _describe_job(view, at(view.queue, place + 1).job, features[place * len(_OF_A_JOB) :])
+    behind = view.memo.head + 1
+    for place in range(min(RAW_JOBS, size(view.queue) - behind)):
+        _describe_job(view, at(view.queue, behind + place).job, features[place * len(_OF_A_JOB) :])

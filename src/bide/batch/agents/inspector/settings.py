@@ -68,6 +68,10 @@ class InspectorSettings:
     @property
     def policy(self) -> Policy:
         policy = parse_policy(self.base)
+        if not policy.has_head:
+            raise InputError(
+                f"base '{policy}' has no head job to inspect. Use strict, easy or fattened."
+            )
         if policy.inspect:
             raise InputError(
                 f"base '{policy}' has an inspection rule, which the inspector takes the place of. "

@@ -1,0 +1,85 @@
+"""A list of times at which processors are out of service: begin, end and processors."""
+
+import re
+from datetime import UTC, datetime
+
+from bide.batch.limits import MAX_PROCS, MAX_TIME
+from bide.durations import parse_duration
+from bide.errors import InputError, quote
+from bide.reading import PathLike, read_blocks
+
+_MAX_ROWS = 100_000
+_NAMES = {"begin": 0, "start": 0, "end": 1, "processors": 2, "procs": 2, "cpus": 2}
+_DATE_THEN_TIME = re.compile(r"(\d{4}-\d\d-\d\d) +(\d\d:\d\d)")
+
+
+def read_downtime(path: PathLike, calendar: bool) -> list[tuple[int, int, int]]:
+    """`calendar` says whether the log's times count from 1970, so that dates have a meaning."""
+    rows, places = [], [0, 1, 2]
+    for block in read_blocks(path):
+        for number, line in enumerate(block.text.split("\n"), block.first_line):
+            words = _words(line)
+            if not words:
+                continue
+            meanings = [_NAMES.get(word.lower()) for word in words]
+            if {0, 1, 2} <= set(meanings):
+                places = [meanings.index(meaning) for meaning in range(3)]
+                continue
+            try:
+                if len(words) <= max(places):
+                    raise InputError(f"{quote(line.strip())} is not begin, end and processors.")
+                begin, end, procs = (words[place] for place in places)
+                rows.append(_row(begin, end, procs, calendar))
+            except InputError as error:
+                raise InputError(f"{path}, line {number}: {error}") from None
+            if len(rows) > _MAX_ROWS:
+                raise InputError(f"{path}: over {_MAX_ROWS:,} rows. Is this a downtime list?")
+    if not rows:
+        raise InputError(f"{path}: no downtime is listed. Give rows of begin, end and processors.")
+    return rows
+
+
+def _words(line: str) -> list[str]:
+    text = _DATE_THEN_TIME.sub(r"\1T\2", line.partition("#")[0].replace('"', "")).strip()
+    if text.startswith(";") or text.lower().startswith("sep="):
+        return []
+    separator = next((mark for mark in ";\t|," if mark in text), None)
+    words = [word.strip() for word in text.split(separator)]
+    return words if any(words) else []
+
+
+def _row(begin: str, end: str, procs: str, calendar: bool) -> tuple[int, int, int]:
+    first, stop = _time(begin, calendar), _time(end, calendar)
+    if first >= stop:
+        raise InputError(f"the end, {quote(end)}, is not after the beginning, {quote(begin)}.")
+    count = MAX_PROCS if procs.lower() == "all" else _whole(procs)
+    if not count:
+        raise InputError(
+            f"{quote(procs)} is not a number of processors. Write 1 or more, or 'all'."
+        )
+    return first, stop, min(count, MAX_PROCS)
+
+
+def _whole(text: str) -> int | None:
+    found = re.fullmatch(r"([0-9]{1,18})(?:[.,]0{1,2})?", text)
+    return int(found[1]) if found else None
+
+
+def _time(text: str, calendar: bool) -> int:
+    seconds = _whole(text)
+    if seconds is None and re.match(r"\d{4}-\d\d-\d\d", text):
+        if not calendar:
+            raise InputError(
+                f"{quote(text)} is a date, but the log counts seconds from its own start. "
+                "Write seconds, or a time like 30d."
+            )
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            raise InputError(f"{quote(text)} is not a date like 2024-03-01T08:00.") from None
+        seconds = int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+    elif seconds is None:
+        seconds = parse_duration(text)
+    if not 0 <= seconds <= MAX_TIME:
+        raise InputError(f"{quote(text)} is not a time from 0 to {MAX_TIME:,} seconds.")
+    return seconds

@@ -1,0 +1,42 @@
+from bide.batch.check import find_faults
+from bide.batch.facts import identity
+from bide.batch.formats.schedules import read_schedule
+from bide.cli import options, terminal
+from bide.report import tables
+
+INVALID = 1
+_FAULTS_IN_JSON = 1000
+
+
+def command(
+    schedule: str,
+    /,
+    *,
+    log: options.Log,
+    jobs: options.Selection = options.WHOLE_LOG,
+    json: options.Json = False,
+) -> int:
+    """Is a schedule, from any program, valid for a log? The exit status is 1 if it is not.
+
+    Parameters
+    ----------
+    schedule
+        CSV or Parquet with job_id and start, or an SWF file with waits.
+    """
+    settings = jobs.settings()
+    with terminal.progress() as progress:
+        table, workload = read_schedule(schedule), jobs.read(log, progress)
+        faults = find_faults(table, workload)
+    promises = table["promised_start"].count() if "promised_start" in table.columns else 0
+    if json:
+        terminal.show_json(
+            settings=settings,
+            workload=identity(workload),
+            valid=faults.is_empty(),
+            promises=promises,
+            fault_count=len(faults),
+            faults=faults.head(_FAULTS_IN_JSON).fill_nan(None).to_dicts(),
+        )
+    else:
+        terminal.show(tables.verdict(schedule, len(table), promises, faults))
+    return 0 if faults.is_empty() else INVALID

@@ -1,0 +1,88 @@
+"""One job's wait, told in the terminal."""
+
+from collections.abc import Iterator
+
+import polars as pl
+from rich.console import RenderableType
+
+from bide.durations import round_duration
+from bide.report.tables import Row, table
+from bide.report.text import plain
+
+_MOST_SPELLS = 15
+_MOST_IDS = 6
+_REASONS = {
+    "no_room": "too few processors were free",
+    "would_delay": "it would have delayed a protected job",
+    "no_backfilling": "it could not pass the head of the queue",
+    "rejected": "the inspector had rejected the head",
+    "user_limit": "its user was at the limit",
+    "downtime": "it would have run into downtime",
+    "too_deep": "it was too far down the queue to be looked at",
+    "not_chosen": "the discipline did not choose it",
+}
+
+
+def story_lines(
+    job: Row, spells: pl.DataFrame, ahead: pl.DataFrame, passed_by: pl.DataFrame
+) -> Iterator[RenderableType]:
+    waited = f"waited {round_duration(job['wait'])}" if job["wait"] else "started at once"
+    yield plain(f"Job {job['job_id']} {waited}", "bold")
+    yield plain(
+        f"It arrived at {job['submit']:,} s, and asked for {job['procs']:,} processors "
+        f"for {round_duration(job['request'])}."
+    )
+    if job["promised_start"] is not None:
+        promised = round_duration(job["promised_start"] - job["submit"])
+        yield plain(f"It was promised a start within {promised}.")
+    if not job["wait"]:
+        return
+    spells = spells.with_columns(seconds=pl.col("end") - pl.col("begin"))
+    held = int(spells.filter("held_back")["seconds"].sum())
+    yield plain(f"It was behind {_jobs(ahead)}.")
+    yield plain(f"It was passed by {_jobs(passed_by)}.")
+    if job["rejections"]:
+        yield plain(f"It was rejected {job['rejections']} times.")
+    yield plain(
+        f"It was held back for {round_duration(held)} while enough processors were free."
+        if held
+        else "Enough processors were never free before it started."
+    )
+    yield ""
+    yield table(
+        ["after", "for", "it waited because", "passed by"],
+        (
+            [
+                round_duration(spell["begin"] - job["submit"]),
+                round_duration(spell["seconds"]),
+                _because(spell, job),
+                len(spell["passed_by"]) or "",
+            ]
+            for spell in spells.top_k(_MOST_SPELLS, by=["seconds", "begin"])
+            .sort("begin")
+            .to_dicts()
+        ),
+        left=3,
+    )
+    if len(spells) > _MOST_SPELLS:
+        yield plain(f"These are the longest of {len(spells):,} spells. --json has them all.", "dim")
+
+
+def _because(spell: Row, job: Row) -> str:
+    if spell["booked"] is not None:
+        booked = (
+            f"it was booked for {round_duration(spell['booked'] - job['submit'])} after arrival"
+        )
+        return booked + (", though processors were free" if spell["held_back"] else "")
+    reason = _REASONS[spell["reason"]]
+    if spell["head"] is None:
+        return reason
+    head = "it" if spell["head"] == job["job_id"] else f"job {spell['head']}"
+    return f"{reason} ({head} was the head)"
+
+
+def _jobs(jobs: pl.DataFrame) -> str:
+    ids = ", ".join(map(str, jobs["job_id"][:_MOST_IDS]))
+    if len(jobs) < 2:
+        return f"job {ids}" if ids else "no job"
+    return f"{len(jobs):,} jobs: {ids}{' and more' if len(jobs) > _MOST_IDS else ''}"
