@@ -13,10 +13,14 @@ from benchmarks.common import log_path, parser, print_table, read_log
 from bide.batch.agents.inspector.episodes import Episodes
 from bide.batch.agents.inspector.settings import InspectorSettings
 from bide.learn.dense import initial_weights
-from tests.reference.batch import Scheduler
+from tests import reference
 
-AGAINST_REFERENCE = {"easy": ("KTH-SP2", "SDSC-SP2", "CTC-SP2", "HPC2N")}
-ON_EVERY_LOG = ("easy",)
+PROMISING = ("conservative", "pc:sjf", "dc:sjf")
+AGAINST_REFERENCE = {
+    "easy": ("KTH-SP2", "SDSC-SP2", "CTC-SP2", "HPC2N"),
+    **dict.fromkeys(PROMISING, ("KTH-SP2", "SDSC-SP2")),
+}
+ON_EVERY_LOG = ("easy", *PROMISING)
 
 
 def best_of(tries: int, work: Callable[[], object]) -> float:
@@ -36,10 +40,10 @@ def against_reference(log: bide.Workload, policy: str) -> tuple[str, str, str]:
     rows = log.jobs.select("submit", "run", "request", "procs").rows()
     starts: list[int] = []
 
-    def reference() -> None:
-        starts[:] = [job.start for job in Scheduler(rows, log.procs, *policy.split(":")).run()]
+    def plain_python() -> None:
+        starts[:] = [job.start for job in reference.replay(rows, log.procs, *policy.split(":"))]
 
-    slow, fast = best_of(3, reference), engine_seconds(log, policy, 3)
+    slow, fast = best_of(2, plain_python), engine_seconds(log, policy, 2)
     if starts != bide.replay(log, policy)["start"].to_list():
         raise SystemExit(f"{policy} differs from the reference on {log.name}")
     return f"{slow:.2f} s", f"{1000 * fast:.1f} ms", f"{slow / fast:.0f}×"

@@ -1,11 +1,15 @@
 """Small workloads, written out or drawn at random."""
 
+import random
+import warnings
+
 import polars as pl
 from hypothesis import strategies as st
 
 import bide
 from bide.batch.cleaning import Rows, clean
-from tests.reference import batch as reference
+from bide.batch.policy import parse_policy
+from tests import reference
 
 
 def workload(rows, procs):
@@ -34,38 +38,104 @@ def swf_row(job=1, submit=0, run=10, procs=1, request=20, wait=-1, allocated=Non
 @st.composite
 def crowded_machines(draw, most_jobs=40):
     """(rows, procs). Times come from a few values, so ties and early ends are everywhere."""
-    procs = draw(st.integers(1, 8))
-    tick = draw(st.sampled_from([1, 200]))  # 200 makes ties with an inspector's 600 s
-    job = st.tuples(
-        st.sampled_from([0, 0, 0, 1, 1, 2, 5]),
-        st.integers(1, 6),
-        st.sampled_from([0, 0, 1, 2, 8]),
-        st.integers(1, procs),
-        st.integers(-1, 2),
+    return crowded_machine(
+        random.Random(draw(st.integers(0, 2**32))), draw(st.integers(1, most_jobs))
     )
-    count = draw(st.integers(1, most_jobs))
+
+
+def crowded_machine(rng, jobs):
+    procs = rng.randint(1, 8)
+    tick = rng.choice([1, 200])  # 200 makes ties with an inspector's 600 s
     rows, now = [], 0
-    for gap, run, slack, width, user in draw(st.lists(job, min_size=count, max_size=count)):
-        now += gap
-        rows.append((now * tick, run * tick, (run + slack) * tick, width, user))
-    return rows, procs
+    while len(rows) < jobs:
+        now += rng.choice([0, 0, 0, 1, 1, 2, 5])
+        request, width = rng.choice([1, 2, 3, 4, 6, 9, 14]), rng.randint(1, rng.randint(1, procs))
+        for _ in range(rng.choice([1, 1, 1, 1, 4])):  # now and then an array of twins
+            run = rng.choice([request, rng.randint(1, request)])
+            rows.append((now * tick, run * tick, request * tick, width, rng.randint(-1, 2)))
+    return rows[:jobs], procs
 
 
-@st.composite
-def queue_rules(draw):
-    """Keywords of the reference scheduler."""
-    orders = st.sampled_from(list(reference.ORDERS))
-    discipline = draw(st.sampled_from(["easy", "easy", "strict"]))
+def _seconds(rng, rows):
+    """A duration on the scale of these jobs."""
+    return rng.randint(1, 12) * (200 if rows[0][2] >= 200 else 1)
+
+
+def _downtime(rng, rows):
+    begins = [_seconds(rng, rows) * rng.randint(0, 4) for _ in range(rng.randint(1, 3))]
+    return tuple((begin, begin + _seconds(rng, rows), rng.randint(1, 8)) for begin in begins)
+
+
+def _multifactor(rng, rows):
     return {
-        "discipline": discipline,
-        "order": draw(orders),
-        "commit": draw(st.booleans()),
-        "starve": draw(st.none() | st.sampled_from([0, 3, 8, 600, 1600])),
-        "backfill": draw(st.none() | orders) if discipline == "easy" else None,
+        "order": "multifactor",
+        "favor": rng.choice(["large", "small", "short"]),
+        "max_age": _seconds(rng, rows),
+        "half_life": 3 * _seconds(rng, rows),
+        **{weight: rng.choice([0, 300, 1000]) for weight in ("age", "size", "fairshare")},
     }
 
 
+# For each option, how to draw its keywords for the reference.
+DRAW = {
+    "order": lambda rng, rows: {"order": rng.choice(list(reference.ORDERS))},
+    "multifactor": _multifactor,
+    "predict": lambda rng, rows: {"predict": rng.choice(["last2", "ratio", "exact"])},
+    "downtime": lambda rng, rows: {"downtime": _downtime(rng, rows)},
+    "commit": lambda rng, rows: {"commit": True},
+    "starve": lambda rng, rows: {"starve": rng.choice([0, 1, 1, 1]) * _seconds(rng, rows)},
+    "depth": lambda rng, rows: {"depth": rng.randint(1, 5)},
+    "user_jobs": lambda rng, rows: {"user_jobs": rng.randint(1, 2)},
+    "user_procs": lambda rng, rows: {"user_procs": rng.randint(1, 5)},
+    "inspect": lambda rng, rows: {"inspector": reference.fit_rule},
+    "backfill": lambda rng, rows: {"backfill": rng.choice(list(reference.ORDERS))},
+    "horizon": lambda rng, rows: {"horizon": _seconds(rng, rows)},
+    "interval": lambda rng, rows: {"interval": _seconds(rng, rows)},
+    "reservations": lambda rng, rows: {"reservations": rng.choice([2, 3, 100])},
+}
+_FIRST = {"easy": 14, "fattened": 13, "strict": 10, "conservative": 4, "pc": 4, "dc": 4}
+OPTIONS_OF = {discipline: list(DRAW)[:count] for discipline, count in _FIRST.items()}
+
+
+def draw_rules(rng, rows, discipline, options):
+    """Keywords of the reference."""
+    rules = {"discipline": discipline, "order": rng.choice(["fcfs", "sjf"])}
+    for name in DRAW:  # in this sequence, so that multifactor's order wins
+        if name in options:
+            rules |= DRAW[name](rng, rows)
+    return rules
+
+
+@st.composite
+def cases(draw, disciplines=tuple(OPTIONS_OF), without=(), most_jobs=40):
+    """(rows, procs, rules), with any number of options."""
+    rows, procs = draw(crowded_machines(most_jobs))
+    rng = random.Random(draw(st.integers(0, 2**32)))
+    discipline = rng.choice(disciplines)
+    options = [
+        name for name in OPTIONS_OF[discipline] if name not in without and rng.random() < 0.35
+    ]
+    return rows, procs, draw_rules(rng, rows, discipline, options)
+
+
+def inspected_cases(without=(), most_jobs=20):
+    return cases(("easy", "strict", "fattened"), ("inspect", *without), most_jobs)
+
+
 def spec_of(rules):
-    options = {k: v for k, v in rules.items() if v is not None and v is not False}
+    options = {name: value for name, value in rules.items() if name != "downtime"}
+    if options.pop("inspector", None):
+        options["inspect"] = "fit"
     head = f"{options.pop('discipline')}:{options.pop('order')}"
     return ",".join([head, *(f"{k}={'yes' if v is True else v}" for k, v in options.items())])
+
+
+def setting(rows, procs, rules):
+    """The workload and the policy of a case."""
+    with warnings.catch_warnings(action="ignore", category=bide.Caveat):
+        log = workload(rows, procs).with_downtime(rules.get("downtime", ()))
+    return log, parse_policy(spec_of(rules))
+
+
+def replayed(rows, procs, rules):
+    return bide.replay(*setting(rows, procs, rules))

@@ -6,12 +6,12 @@ from hypothesis import given
 import bide
 from bide.batch.orders import ORDERS, Job
 from bide.batch.policy import parse_policy
-from tests.helpers import queue_rules, spec_of, starts
+from tests.helpers import cases, spec_of, starts
 
 
-@given(queue_rules())
-def test_a_printed_spec_can_be_pasted_back(rules):
-    policy = parse_policy(spec_of(rules))
+@given(cases())
+def test_a_printed_spec_can_be_pasted_back(case):
+    policy = parse_policy(spec_of(case[2]))
     assert parse_policy(str(policy)) == policy
 
 
@@ -21,6 +21,8 @@ def test_a_printed_spec_can_be_pasted_back(rules):
         ("easy:fcfs,commit=no", "easy"),
         (" EASY : SJF , Starve = 48H ", "easy:sjf,starve=2d"),
         ("easy,backfill=sjf,starve=1d12h", "easy,starve=36h,backfill=sjf"),
+        ("easy,backfill=sjf,predict=last2", "easy,predict=last2,backfill=sjf"),
+        ("pc:multifactor,age=1e3,size=2.50", "pc:multifactor,size=2.5"),
         ("strict,starve=0", "strict,starve=0s"),
         ("easy,starve=1.5m", "easy,starve=90s"),
     ],
@@ -45,6 +47,17 @@ def test_spellings(typed, printed):
         ("easy,starve=1d,starve=2d", "twice"),
         ("easy,commit=maybe", "yes, no"),
         ("strict,backfill=sjf", "does not apply to strict"),
+        ("conservative,starve=1d", "does not apply to conservative"),
+        ("dc:sjf,backfill=sjf", "does not apply to dc"),
+        ("strict,horizon=1h", "does not apply to strict"),
+        ("fattened,reservations=2", "does not apply to fattened"),
+        ("easy,reservations=0", "not a whole number from 1"),
+        ("easy,depth=1.5", "not a whole number"),
+        ("easy,interval=0", "at least 1s"),
+        ("easy,predict=last3", "Did you mean 'last2'"),
+        ("easy:sjf,fairshare=10", "only to the order multifactor"),
+        ("easy:multifactor,age=-1", "not a weight"),
+        ("easy:multifactor,age=nan", "not a weight"),
         ("easy:", "unknown order ''"),
         ("", "unknown discipline"),
     ],
@@ -120,6 +133,14 @@ def test_an_order_that_fails_on_a_job_is_reported(log):
     for name in ("undefined", "raising"):
         with pytest.raises(bide.InputError, match=f"easy:{name}.*raised an error or gave NaN"):
             bide.compare(log, ["easy", f"easy:{name}"])
+
+
+@pytest.mark.parametrize("spec", ["conservative:sjf", "dc:widest,predict=last2"])
+def test_a_choice_without_effect_is_pointed_out(log, spec):
+    with pytest.warns(bide.Caveat, match="order"):
+        ours = bide.replay(log, spec)
+    plain = "conservative" if spec.startswith("conservative") else "dc:widest"
+    assert ours["start"].equals(bide.replay(log, plain)["start"])
 
 
 def test_a_built_in_name_is_not_taken_over():

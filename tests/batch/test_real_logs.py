@@ -11,12 +11,8 @@ import bide
 
 def test_every_reference_schedule_is_equal(shared, real_log):
     with (shared / "reference" / "schedules.csv").open() as file:
-        rows = [
-            row
-            for row in csv.DictReader(file)
-            if row["policy"].startswith(("strict", "easy")) and "predict" not in row["policy"]
-        ]
-    assert len(rows) == 23
+        rows = list(csv.DictReader(file))
+    assert len(rows) == 40
     for row in rows:
         log = real_log(row["log"])
         wait = bide.replay(log, row["policy"])["wait"]
@@ -42,6 +38,24 @@ def test_rlschedulers_figures(real_log, policy, published):
     windows = [real_log("lublin").window(first, 1024) for first in firsts]
     bsld = np.mean([bide.compare(window, policy)["mean_bsld"][0] for window in windows])
     assert round(bsld, 2) == published
+
+
+@pytest.mark.parametrize(
+    ("name", "published"),
+    [
+        ("KTH-SP2", (92.58, 69.41, 71.72, 62.86)),
+        ("CTC-SP2", (49.57, 30.04, 37.17, 26.53)),
+        ("SDSC-SP2", (87.87, 84.89, 70.48, 65.06)),
+        ("SDSC-BLUE", (36.52, 19.83, 30.62, 16.83)),
+    ],
+)
+def test_near_the_figures_of_gaussier_et_al(real_log, name, published):
+    log = real_log(name)
+    specs = ["easy", "easy,backfill=sjf", "easy,predict=last2,backfill=sjf"]
+    *by_requests, predicted = bide.compare(log, specs)["mean_bsld"]
+    exact = bide.compare(log.with_exact_requests(), "easy")["mean_bsld"][0]
+    assert [*by_requests, exact] == pytest.approx(published[:3], rel=0.03)
+    assert predicted == pytest.approx(published[3], rel=0.05)
 
 
 def test_every_log_replays_with_every_row_accounted_for(shared, real_log):

@@ -1,4 +1,5 @@
 import functools
+import itertools
 import shlex
 
 import polars as pl
@@ -70,6 +71,28 @@ def test_replay_writes_a_row_a_job(cli, log, log_file, tmp_path, name, read):
     assert (table["end"] - table["start"]).equals(table["run"])
 
 
+def test_lists_of_sizes_and_loads_cover_the_same_jobs(cli, log_file):
+    flags = ("--part", "0.5:1", "-p", "easy", "-p", "dc:sjf", "--json")
+    report = cli("compare", log_file, "--procs", "24,16", "--load", 1, "--load", 0.8, *flags).json
+    results = pl.DataFrame(report["results"])
+    assert results.select("procs", "load", "policy").rows() == list(
+        itertools.product((24, 16), (1, 0.8), ("easy", "dc:sjf"))
+    )
+    assert report["workload"]["skipped"]["wider than the machine"] > 0
+    assert set(results["jobs"]) == {report["workload"]["jobs"]}
+    alone = cli("compare", log_file, "--procs", 16, "--load", 0.8, *flags).json["results"]
+    assert results["mean_wait"][-2:].to_list() == [row["mean_wait"] for row in alone]
+
+
+def test_promises_breakdowns_and_oracles_show_in_the_tables(cli, log_file):
+    out = cli(
+        "compare", log_file, "-p", "easy,predict=exact", "-p", "pc:sjf", "--by", "user,width"
+    ).out
+    for words in ("far ahead", "Mean wait by user", "Mean wait by width", "sees true run times"):
+        assert words in out
+    assert "easy on 64 at 2×" in cli("replay", log_file, "--procs", "32,64", "--load", "1,2").out
+
+
 def test_generate_then_describe(cli, tmp_path):
     path = tmp_path / "made.swf.gz"
     made = cli("generate", "--jobs", 700, "--procs", 16, "--seed", 5, "--out", path, "--json").json
@@ -107,9 +130,9 @@ def test_demo(cli, monkeypatch):
 
 def test_policies_lists_what_specs_accept(cli, log):
     listed = cli("policies", "--json").json
-    specs = [row["name"] for row in listed["disciplines"]]
-    specs += [f"easy:{row['name']}" for row in listed["orders"][:15]]
-    assert len(bide.compare(log, specs)) == len(specs) > 15
+    specs = [row["name"] for row in listed["disciplines"][:6]]
+    specs += [f"easy:{row['name']}" for row in listed["orders"][:16]]
+    assert len(bide.compare(log, specs)) == len(specs) == 22
     assert "starve=DURATION" in cli("policies").out
 
 
@@ -161,6 +184,17 @@ def test_a_name_is_neither_markup_nor_an_escape_code(cli, log_file, tmp_path):
         ("explain easy LOG", "Give a model file"),
         ("generate --jobs 0 --out a.swf", "jobs must be"),
         ("generate --jobs 999999999999 --out a.swf", "jobs must be"),
+        ("compare LOG --procs 1,024", "'024'"),
+        ("compare LOG --load 1,fast", "'fast'"),
+        ("compare LOG --trim 0.5", "trim must be"),
+        ("compare LOG --by widht", "Did you mean 'width'"),
+        ("compare LOG --downtime missing.csv", "no such file"),
+        ("describe LOG --procs 32,64", "take lists"),
+        ("replay LOG --load 1,2 --out a.csv", "one replay"),
+        ("replay LOG --why 0 --out a.csv", "not among the 4,000 jobs"),
+        ("replay LOG --why 7 --windows 2x9", "Drop --windows"),
+        ("train LOG --out m.safetensors --base dc:sjf", "no head job"),
+        ("check missing.csv --log LOG", "no such file"),
         ("comapre LOG", "compare"),
     ],
 )

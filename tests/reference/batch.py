@@ -1,7 +1,10 @@
 """The rules of docs/scheduling.md in plain Python: slow, obvious, and sharing nothing with bide."""
 
 import math
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+WEEK = 7 * 86_400
 
 
 @dataclass(eq=False)
@@ -12,8 +15,12 @@ class Job:
     request: int
     procs: int
     user: int = -1
+    predicted: int | None = None
     start: int | None = None
+    booked: int | None = None
+    promised: int | None = None
     backfilled: bool = False
+    passed: bool = False
     rejections: int = 0
 
 
@@ -38,62 +45,78 @@ ORDERS = {
     "f4": lambda r, n, s, w: r * math.sqrt(n) + 5.3e5 * _log_s(s),
     "wfp3": lambda r, n, s, w: -((w / r) * (w / r) * (w / r)) * n,
     "unicep": lambda r, n, s, w: -w / (math.log2(max(n, 2)) * r),
+    "multifactor": None,
 }
 
 
-def fit_rule(scheduler, job):
-    """An inspector answers True to accept."""
-    return job.procs <= scheduler.free
+class Plan:
+    """Processors in use over time, as the change at each time."""
+
+    def __init__(self, machine):
+        self.machine, self.changes = machine, defaultdict(int)
+
+    def add(self, begin, end, procs):
+        for time, change in ((begin, procs), (end, -procs)):
+            self.changes[time] += change
+            if not self.changes[time]:
+                del self.changes[time]
+
+    def earliest(self, procs, length, start):
+        used = 0
+        for time in sorted(self.changes):  # `used` holds until `time`
+            if used + procs > self.machine:
+                start = max(start, time)
+            elif time >= start + length:
+                break
+            used += self.changes[time]
+        return start
 
 
+@dataclass
 class Scheduler:
-    def __init__(
-        self,
-        rows,
-        procs,
-        discipline="easy",
-        order="fcfs",
-        commit=False,
-        starve=None,
-        backfill=None,
-        inspector=None,
-        zero=0,
-    ):
-        """`rows` are (submit, run, request, procs), in arrival order."""
-        self.jobs = [Job(arrival, *row) for arrival, row in enumerate(rows)]
-        self.discipline, self.order, self.backfill_order = discipline, order, backfill
-        self.commit, self.starve, self.inspector, self.zero = commit, starve, inspector, zero
-        self.now, self.free = 0, procs
-        self.waiting, self.running = [], []
-        self.held = self.wake = None
+    """The clock, the machine and the orders. `rows` are (submit, run, request, procs[, user])."""
+
+    rows: list
+    procs: int
+    discipline: str = "easy"
+    order: str = "fcfs"
+    predict: str | None = None
+    downtime: tuple = ()
+    zero: int = 0
+    age: float = 1000
+    size: float = 1000
+    fairshare: float = 1000
+    favor: str = "large"
+    max_age: int = WEEK
+    half_life: int = WEEK
+    now: int = -1
+    waiting: list = field(default_factory=list)
+    running: list = field(default_factory=list)
+    finished: list = field(default_factory=list)
 
     def run(self):
+        self.free = self.procs
+        self.jobs = [Job(arrival, *row) for arrival, row in enumerate(self.rows)]
         to_come = self.jobs[::-1]
+        edges = [time for begin, end, _ in self.downtime for time in (begin, end)]
         while to_come or self.waiting:
-            times = [job.start + job.run for job in self.running]
+            events = [job.start + job.run for job in self.running]
             if to_come:
-                times.append(to_come[-1].submit)
-            if self.wake is not None:
-                times.append(self.wake)
-            self.now, self.wake = min(times), None
-            for job in [job for job in self.running if job.start + job.run == self.now]:
+                events.append(to_come[-1].submit)
+            self.now = min(events + [t for t in edges + self.other_instants() if t > self.now])
+            ended = [job for job in self.running if job.start + job.run == self.now]
+            for job in sorted(ended, key=lambda job: job.arrival):
                 self.running.remove(job)
+                self.finished.append(job)
                 self.free += job.procs
+            self.after_ends(ended)
             while to_come and to_come[-1].submit == self.now:
-                self.waiting.append(to_come.pop())
+                job = to_come.pop()
+                job.predicted = self.prediction(job)
+                self.waiting.append(job)
+                self.after_arrival(job)
             self.decide()
         return self.jobs
-
-    def key(self, order, job):
-        key = ORDERS[order](job.request, job.procs, job.submit - self.zero, self.now - job.submit)
-        return key, job.arrival
-
-    def rank(self, job):
-        if job is self.held:
-            return 0, 0, 0
-        if self.starve is not None and self.now - job.submit >= self.starve:
-            return 1, 0, job.arrival
-        return 2, *self.key(self.order, job)
 
     def start(self, job):
         job.start = self.now
@@ -101,44 +124,50 @@ class Scheduler:
         self.waiting.remove(job)
         self.running.append(job)
 
-    def decide(self):
-        queue = sorted(self.waiting, key=self.rank)
-        while queue:
-            head = queue.pop(0)
-            inspected = self.inspector and head is not self.held and head.rejections < 72
-            if inspected and not self.inspector(self, head):
-                head.rejections += 1
-                self.wake = self.now + 600
-                return
-            if head.procs > self.free:
-                if self.commit:
-                    self.held = head
-                if self.discipline == "easy":
-                    self.backfill(head, queue)
-                return
-            self.start(head)
-            self.held = None
+    def downtime_plan(self):
+        plan = Plan(self.procs)
+        edges = sorted({time for begin, end, _ in self.downtime for time in (begin, end)})
+        for begin, end in zip(edges, edges[1:], strict=False):  # noqa: RUF007
+            down = sum(procs for b, e, procs in self.downtime if b <= begin < e)
+            plan.add(begin, end, min(down, self.procs))
+        return plan
 
-    def shadow(self, head):
-        """When the head fits if running jobs last as requested, and what is spare then."""
-        ends = sorted((job.start + job.request, job.procs) for job in self.running)
-        free = self.free
-        for time, procs in ends:
-            free += procs
-            if free >= head.procs:
-                return time, self.free + sum(n for end, n in ends if end <= time) - head.procs
-        raise AssertionError("the head can never fit")
+    def prediction(self, job):
+        if self.predict is None:
+            return job.request
+        if self.predict == "exact":
+            return job.run
+        past = [each for each in self.finished if each.user == job.user]
+        if not past:
+            return job.request
+        if self.predict == "last2":
+            return min(job.request, sum(each.run for each in past[-2:]) // len(past[-2:]))
+        total = 0.0
+        for each in past:  # not sum(), whose rounding differs between versions of Python
+            total += each.request / each.run
+        return max(1, int(job.request / (total / len(past))))
 
-    def backfill(self, head, behind):
-        shadow, spare = self.shadow(head)
-        if self.backfill_order:
-            behind = sorted(behind, key=lambda job: self.key(self.backfill_order, job))
-        for job in behind:
-            if job.procs > self.free:
-                continue
-            if self.now + job.request > shadow:
-                if job.procs > spare:
-                    continue
-                spare -= job.procs
-            job.backfilled = True
-            self.start(job)
+    def key(self, order, job):
+        if order == "multifactor":
+            return self.multifactor(job), job.arrival
+        key = ORDERS[order](job.predicted, job.procs, job.submit - self.zero, self.now - job.submit)
+        return key, job.arrival
+
+    def multifactor(self, job):
+        def usage(each):
+            end = min(self.now, each.start + each.run)
+            newest, oldest = (2 ** ((t - self.now) / self.half_life) for t in (end, each.start))
+            return each.procs * (newest - oldest)
+
+        started = self.running + self.finished
+        total = math.fsum(map(usage, started))
+        mine = math.fsum(usage(each) for each in started if each.user == job.user)
+        users = len({each.user for each in started + self.waiting})
+        fairness = round(2 ** (-mine / total * users) * 2**32) / 2**32 if total else 1
+        size = {
+            "large": job.procs / self.procs,
+            "small": 1 - job.procs / self.procs,
+            "short": min(1, job.procs / (self.procs * (job.predicted / 60))),
+        }[self.favor]
+        age = min(1, (self.now - job.submit) / self.max_age)
+        return -(self.age * age + self.size * size + self.fairshare * fairness)

@@ -7,8 +7,11 @@ from hypothesis import strategies as st
 from bide.batch.agents.inspector.features import FEATURE_NAMES, FeatureSet, observe
 from bide.batch.engine.loop import Stop, advance, apply
 from bide.batch.engine.state import new_state
-from bide.batch.policy import parse_policy
-from tests.helpers import crowded_machines, queue_rules, spec_of, starts, workload
+from tests.helpers import cases, inspected_cases, replayed, setting
+
+
+def has_no_oracle(case):
+    return case[2].get("predict") != "exact"
 
 
 def another_future(rows, procs, began, now, rng):
@@ -26,28 +29,30 @@ def another_future(rows, procs, began, now, rng):
 
 
 @settings(max_examples=300)
-@given(crowded_machines(), queue_rules(), st.data())
-def test_classic_policies_are_blind(machine, rules, data):
-    rows, procs = machine
-    began = starts(rows, procs, spec_of(rules))
+@given(cases().filter(has_no_oracle), st.data())
+def test_classic_policies_are_blind(case, data):
+    rows, procs, rules = case
+    began = replayed(*case)["start"].to_list()
     now = data.draw(st.sampled_from(began))
     other = another_future(rows, procs, began, now, np.random.default_rng(now))
 
     def so_far(times):
         return [(job, start) for job, start in enumerate(times) if start <= now]
 
-    assert so_far(starts(other, procs, spec_of(rules))) == so_far(began)
+    assert so_far(replayed(other, procs, rules)["start"]) == so_far(began)
 
 
 @settings(max_examples=150)
-@given(crowded_machines(20), queue_rules(), st.sampled_from(list(FeatureSet)), st.data())
-def test_an_inspector_is_blind(machine, rules, feature_set, data):
-    rows, procs = machine
+@given(inspected_cases().filter(has_no_oracle), st.sampled_from(list(FeatureSet)), st.data())
+def test_an_inspector_is_blind(case, feature_set, data):
+    rows, procs, rules = case
 
     def seen(rows):
-        state = new_state(workload(rows, procs), parse_policy(spec_of(rules)), inspected=True)
+        state = new_state(*setting(rows, procs, rules), inspected=True)
         decisions = []
-        while advance(state) == Stop.INSPECT:
+        while (stop := advance(state)) != Stop.FINISHED:
+            if stop != Stop.INSPECT:
+                continue
             features = np.zeros(len(FEATURE_NAMES[feature_set]), np.float32)
             observe(state.visible, feature_set.value, 0, features)
             decisions.append((state.visible.machine["now"], features.tolist()))

@@ -10,7 +10,10 @@ from bide.batch.engine.loop import Stop, advance, apply, restart
 from bide.batch.engine.state import copy_state, new_state, restore_state, start_busy
 from bide.batch.policy import parse_policy
 from bide.batch.simulation import schedule_of
-from tests.helpers import crowded_machines, queue_rules, spec_of, starts, workload
+from tests.helpers import cases, inspected_cases, replayed, setting, workload
+
+# A busy machine does not say which head was held, or what has finished.
+NEED_HISTORY = ("commit", "inspect", "predict", "multifactor", "order", "backfill")
 
 
 def play(state, answers):
@@ -24,19 +27,19 @@ def play(state, answers):
 
 
 @settings(max_examples=200)
-@given(crowded_machines(), queue_rules())
-def test_always_accepting_equals_the_base(machine, rules):
-    state = new_state(workload(*machine), parse_policy(spec_of(rules)), inspected=True)
-    assert play(state, []) == starts(*machine, spec_of(rules))
+@given(inspected_cases(most_jobs=40))
+def test_always_accepting_equals_the_base(case):
+    state = new_state(*setting(*case), inspected=True)
+    assert play(state, []) == replayed(*case)["start"].to_list()
 
 
 @settings(max_examples=150)
-@given(crowded_machines(), queue_rules(), st.lists(st.integers(0, 1), min_size=60, max_size=60))
-def test_a_replay_copied_halfway_ends_the_same(machine, rules, answers):
+@given(inspected_cases(most_jobs=40), st.lists(st.integers(0, 1), min_size=60, max_size=60))
+def test_a_replay_copied_halfway_ends_the_same(case, answers):
     def fresh():
-        return new_state(workload(*machine), parse_policy(spec_of(rules)), inspected=True)
+        return new_state(*setting(*case), inspected=True)
 
-    half, state = len(machine[0]) // 2, fresh()
+    half, state = len(case[0]) // 2, fresh()
     for answer in answers[:half]:
         if advance(state) == Stop.INSPECT:
             apply(state, answer)
@@ -49,14 +52,24 @@ def test_a_replay_copied_halfway_ends_the_same(machine, rules, answers):
 
 
 @settings(max_examples=200)
-@given(crowded_machines(), queue_rules(), st.data())
-def test_starting_from_a_busy_machine_goes_on_as_the_whole_replay_did(machine, rules, data):
-    spec = spec_of(rules | {"commit": False})  # which head is held is not part of a machine
-    expected = starts(*machine, spec)
-    now = data.draw(st.sampled_from([row[0] for row in machine[0]]))
-    state = new_state(workload(*machine), parse_policy(spec))
+@given(cases(("easy", "strict"), without=NEED_HISTORY), st.data())
+def test_starting_from_a_busy_machine_goes_on_as_the_whole_replay_did(case, data):
+    expected = replayed(*case)["start"].to_list()
+    now = data.draw(st.sampled_from([row[0] for row in case[0]]))
+    state = new_state(*setting(*case))
     start_busy(state, now, {job: start for job, start in enumerate(expected) if start < now})
     assert play(state, []) == expected
+
+
+@pytest.mark.parametrize("discipline", ["conservative", "pc", "dc"])
+def test_on_a_busy_machine_waiting_jobs_are_booked_around_the_running_ones(discipline):
+    rows = [(0, 10, 40, 4), (1, 20, 20, 4), (2, 10, 10, 1), (3, 20, 20, 3)]
+    state = new_state(workload(rows, 4), parse_policy(f"{discipline}:sjf"))
+    start_busy(state, 5, {0: 0})
+    saved = copy_state(state)
+    expected = {"conservative": [0, 10, 30, 30], "pc": [0, 20, 10, 40], "dc": [0, 30, 10, 10]}
+    assert play(state, []) == play(saved, []) == expected[discipline]
+    assert schedule_of(state).promised[1:].tolist() == [40, 60, 60]
 
 
 @pytest.mark.parametrize(
@@ -69,12 +82,19 @@ def test_an_impossible_busy_machine_is_refused(running, message):
         start_busy(new_state(workload(rows, 4), parse_policy("easy")), 5, running)
 
 
-def test_a_reused_state_remembers_nothing(log):
-    spec = "easy:wfp3,commit=yes,starve=2h"
-    state = new_state(log, parse_policy(spec), inspected=True, capacity=300)
-    for _ in range(150):  # stop amid a replay
-        advance(state)
-        apply(state, 0)
+@pytest.mark.parametrize(
+    "spec",
+    ["easy:wfp3,commit=yes,starve=2h", "fattened:multifactor,predict=ratio,user_jobs=3", "dc:sjf"],
+)
+def test_a_reused_state_remembers_nothing(log, spec):
+    log = log.with_downtime(
+        [(log.jobs["submit"][job], log.jobs["submit"][job] + 9000, 20) for job in (50, 1100)]
+    )
+    state = new_state(log, parse_policy(spec), capacity=300)
+    restart(state, 1100, 300)
+    state.visible.rules["watched"] = bide.replay(log.window(1100, 300), spec)["wait"].arg_max()
+    assert advance(state) == Stop.WATCHED  # amid a replay
+    state.visible.rules["watched"] = -1
     restart(state, 1000, 300)
     assert play(state, []) == bide.replay(log.window(1000, 300), spec)["start"].to_list()
 

@@ -1,7 +1,6 @@
 """The disciplines that promise each job a start time: conservative, PC and DC.
 
-From Lindsay, Galloway-Carson, Johnson, Bunde and Leung, "Backfilling with guarantees granted
-upon job submission".
+From "Backfilling with guarantees granted upon job submission". `docs/scheduling.md` has the rules.
 """
 
 from bide.batch.engine import profile

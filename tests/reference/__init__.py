@@ -1,0 +1,13 @@
+from tests.reference.batch import ORDERS
+from tests.reference.promising import PromiseScheduler
+from tests.reference.queueing import QueueScheduler, fit_rule
+
+__all__ = ["ORDERS", "PROMISING", "fit_rule", "replay"]
+
+PROMISING = ("conservative", "pc", "dc")
+
+
+def replay(rows, procs, discipline="easy", order="fcfs", **options):
+    """The jobs, with their starts."""
+    scheduler = PromiseScheduler if discipline in PROMISING else QueueScheduler
+    return scheduler(rows, procs, discipline, order, **options).run()
