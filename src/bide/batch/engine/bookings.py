@@ -2,17 +2,19 @@
 
 A job can get earlier in two ways: it slides into room that touches its booking, or it jumps
 into a hole as long as its request. Looking for holes is the slow part, so `view.holes`
-remembers for some sizes of job up to when there is none. Freed room cuts that knowledge back.
+remembers up to when there is none. Freed room cuts that knowledge back.
 """
 
 from typing import Any, NamedTuple
 
 from bide.batch.engine import profile
 from bide.batch.engine.lineup import at
+from bide.batch.engine.profile import fits
 from bide.batch.engine.view import NEVER, View
 from bide.compiled import inlined, outlined
 
 HOLE_SLOTS = 64
+WIDTH_DOUBLINGS = 32
 
 
 class Tried(NamedTuple):
@@ -29,19 +31,38 @@ class Tried(NamedTuple):
 def forget_holes(view: View) -> None:
     for slot in range(HOLE_SLOTS):
         view.holes.until[slot] = 0
+    for doubling in range(WIDTH_DOUBLINGS):
+        view.holes.settled[doubling] = 0
 
 
 @inlined
-def earliest_start(view: View, procs: int, length: int, booked: int) -> int:
-    """Where a job would go if it gave up its booking, which is NEVER if it has none."""
+def note_settled(view: View) -> None:
+    """No waiting job can move, and none will until room is freed."""
+    for doubling in range(WIDTH_DOUBLINGS):
+        view.holes.settled[doubling] = NEVER
+
+
+@inlined
+def note_freed(view: View, freed_from: int, most_free: int) -> None:
+    widths, _, until, settled = view.holes
+    for slot in range(HOLE_SLOTS):
+        until[slot] = min(until[slot], freed_from if fits(widths[slot], most_free) else NEVER)
+    for doubling in range(_doublings(most_free) + 1):
+        settled[doubling] = min(settled[doubling], freed_from)
+
+
+@inlined
+def earliest_start(view: View, procs: int, length: int, booked: int, known: int) -> int:
+    """Where a job would go if it gave up its booking, which is NEVER if it has none.
+
+    No hole that is long enough may end by `known`.
+    """
     holes, slot = view.holes, (procs * 31 + length * 40503 >> 3) % HOLE_SLOTS
     if holes.procs[slot] != procs or holes.length[slot] != length:
         holes.procs[slot], holes.length[slot], holes.until[slot] = procs, length, 0
-    known = min(holes.until[slot], booked)
-    start = profile.room_since(view.profile, procs, known)
-    if known < booked:
-        start = profile.earliest(view.profile, procs, length, start, booked)
-        holes.until[slot] = start
+    known = min(max(holes.until[slot], known), booked)
+    start = profile.earliest_past(view.profile, procs, length, known, booked)
+    holes.until[slot] = max(holes.until[slot], start)
     return start
 
 
@@ -61,7 +82,9 @@ def try_moving(view: View, position: int, stop: int, by: int, wanted_until: int)
     one at a time only if the room that they free is before `wanted_until`.
     """
     entry = at(view.queue, position)
-    start = earliest_start(view, entry.procs, entry.length, entry.booked)
+    start, settled = entry.booked, view.holes.settled[_doublings(entry.procs)]
+    if entry.booked > settled:
+        start = earliest_start(view, entry.procs, entry.length, entry.booked, settled)
     if start == entry.booked or start > by:
         return Tried(_after_twins(view, position, stop), NEVER, 0)
     end = start + entry.length
@@ -84,12 +107,17 @@ def move(view: View, position: int, stop: int, start: int) -> Tried:
     for twin in range(position, stop):
         at(view.queue, twin).booked = start
     view.memo.wake = min(view.memo.wake, start)
-    widths, until = view.holes.procs, view.holes.until
-    for slot in range(HOLE_SLOTS):
-        until[slot] = min(
-            until[slot], freed_from if profile.fits(widths[slot], most_free) else NEVER
-        )
+    note_freed(view, freed_from, most_free)
     return Tried(stop, freed_from, most_free)
+
+
+@inlined
+def _doublings(procs: int) -> int:
+    """⌊log2(procs)⌋."""
+    doublings = 0
+    while procs >> (doublings + 1) > 0:
+        doublings += 1
+    return doublings
 
 
 @inlined

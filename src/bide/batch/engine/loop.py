@@ -29,7 +29,7 @@ from bide.compiled import inlined, kernel
 
 # Effort counts queue entries that may have been looked at. A pause comes every 0.1 s or so.
 _EFFORT_OF_A_STEP = 20
-_EFFORT_OF_A_PLANNED_JOB = 100
+_EFFORT_OF_A_PLANNED_JOB = 20
 _EFFORT_TO_PAUSE = 20_000_000
 
 

@@ -1,6 +1,7 @@
 """The pool of processors. Only this module takes them or gives them back."""
 
 from bide.batch.engine import profile
+from bide.batch.engine.bookings import note_freed
 from bide.batch.engine.lineup import Lineup, at, insert, remove, search, size
 from bide.batch.engine.profile import fits
 from bide.batch.engine.users import note_running
@@ -38,7 +39,8 @@ def give_back(view: View, job: int) -> None:
     remove(running, search(running, expected, job, size(running)))
     note_running(view, job, -1, now)
     if view.rules.keeps_profile and now < details.start + details.request:
-        profile.add(view.profile, now, details.start + details.request, details.procs)
+        most_free = profile.add(view.profile, now, details.start + details.request, details.procs)
+        note_freed(view, now, most_free)
         view.memo.ended_early = True
 
 

@@ -2,11 +2,19 @@
 
 import numpy as np
 
-from bide.batch.engine.lineup import Lineup, at, clear, make_room, remove, size
+from bide.batch.engine.lineup import SPAN, Lineup, at, clear, make_room, remove, size
 from bide.batch.engine.view import NEVER
 from bide.compiled import inlined, outlined
 
 STEP = np.dtype([("time", "i8"), ("free", "i8")])
+STEPS_SPAN = np.dtype([*SPAN.descr, ("tidy_at", "i8"), ("finger", "i8")])
+_NEAR_THE_FINGER = 8
+_LONG = 128  # from this many steps on, searching and shifting them are what costs
+
+
+def capacity(jobs: int, edges: int) -> int:
+    """The most steps that a profile can come to hold."""
+    return _untidy_size(2 * jobs + edges + 3) + 2
 
 
 @inlined
@@ -18,7 +26,7 @@ def fits(procs: int, free: int) -> bool:
 @inlined
 def begin(profile: Lineup, time: int, free: int) -> None:
     clear(profile)
-    profile.span.count = 1
+    profile.span.count, profile.span.tidy_at, profile.span.finger = 1, 0, 0
     at(profile, 0).time, at(profile, 0).free = time, free
 
 
@@ -38,12 +46,18 @@ def forget_before(profile: Lineup, now: int) -> None:
         profile.span.first += 1
         profile.span.count -= 1
     at(profile, 0).time = now
+    profile.span.tidy_at = min(profile.span.tidy_at, _untidy_size(size(profile)))
 
 
 @inlined
 def step_at(profile: Lineup, time: int) -> int:
     """The step that holds at `time`, or the first one if `time` is past."""
     low, count = 0, size(profile)
+    # Searches come in runs close to one another.
+    near = max(0, profile.span.finger - _NEAR_THE_FINGER)
+    far = near + 2 * _NEAR_THE_FINGER
+    if count > _LONG and far < count and at(profile, near).time <= time < at(profile, far).time:
+        low, count = near, far - near
     while count > 1:
         half = count >> 1
         low += half * (at(profile, low + half).time <= time)
@@ -54,6 +68,8 @@ def step_at(profile: Lineup, time: int) -> int:
 @outlined
 def add(profile: Lineup, start: int, stop: int, procs: int) -> int:
     """Make `procs` more free, or fewer if negative. Returns the most now free in that span."""
+    if size(profile) >= profile.span.tidy_at:
+        _tidy(profile)
     first = _cut(profile, step_at(profile, start), start)
     step, most = first, -NEVER
     for each in profile.entries[profile.span.first + first : profile.span.first + size(profile)]:
@@ -65,9 +81,9 @@ def add(profile: Lineup, start: int, stop: int, procs: int) -> int:
     if step == size(profile) or at(profile, step).time > stop:
         make_room(profile, step)
         at(profile, step).time, at(profile, step).free = stop, at(profile, step - 1).free - procs
-    else:
+    if size(profile) < _LONG:
         _join(profile, step)
-    _join(profile, first)
+        _join(profile, first)
     return most
 
 
@@ -89,16 +105,32 @@ def fits_from_now(profile: Lineup, procs: int, length: int) -> bool:
 
 
 @outlined
-def earliest(profile: Lineup, procs: int, length: int, not_before: int, limit: int) -> int:
-    """The first time from `not_before` with room for `length`, or with room up to `limit`.
-
-    So it is `limit` at the latest. A job's own booking starts there, and needs no room twice.
-    """
+def earliest(profile: Lineup, procs: int, length: int, not_before: int) -> int:
+    """The first time from `not_before` with room for `length`."""
     start = max(not_before, int(at(profile, 0).time))
-    for step in range(step_at(profile, start), size(profile) - 1):
+    return _scan(profile, procs, length, step_at(profile, start), start, NEVER)
+
+
+@inlined
+def earliest_past(profile: Lineup, procs: int, length: int, known: int, booked: int) -> int:
+    """As `earliest`, given that no hole long enough ends by `known`, and for a booked job.
+
+    That needs room only up to its booking, where its own processors take over.
+    """
+    step = profile.span.finger = step_at(profile, known - 1)
+    start, back = max(known, int(at(profile, 0).time)), step
+    while back >= 0 and fits(procs, at(profile, back).free):
+        start = at(profile, back).time
+        back -= 1
+    return _scan(profile, procs, length, step, start, booked) if known < booked else start
+
+
+@inlined
+def _scan(profile: Lineup, procs: int, length: int, first: int, start: int, limit: int) -> int:
+    for step in range(first, size(profile) - 1):
         following = at(profile, step + 1).time
         if not fits(procs, at(profile, step).free):
-            start = following
+            start = max(start, following)
         if following >= min(start + length, limit):
             break
     return min(start, limit)
@@ -111,16 +143,6 @@ def least_free(profile: Lineup, start: int, stop: int) -> int:
         least = min(least, at(profile, step).free)
         step += 1
     return least
-
-
-@inlined
-def room_since(profile: Lineup, procs: int, time: int) -> int:
-    """Since when `procs` are free without a break, up to `time`."""
-    step, since = step_at(profile, time - 1), max(time, int(at(profile, 0).time))
-    while step >= 0 and fits(procs, at(profile, step).free):
-        since = at(profile, step).time
-        step -= 1
-    return since
 
 
 @inlined
@@ -137,3 +159,19 @@ def _cut(profile: Lineup, step: int, time: int) -> int:
 def _join(profile: Lineup, step: int) -> None:
     if step > 0 and at(profile, step).free == at(profile, step - 1).free:
         remove(profile, step)
+
+
+@inlined
+def _tidy(profile: Lineup) -> None:
+    """A long profile joins equal steps only now and then: the next job often reuses the edge."""
+    kept = 1
+    for step in range(1, size(profile)):
+        time, free = at(profile, step).time, at(profile, step).free
+        at(profile, kept).time, at(profile, kept).free = time, free
+        kept += free != at(profile, kept - 1).free
+    profile.span.count, profile.span.tidy_at = kept, _untidy_size(kept)
+
+
+@inlined
+def _untidy_size(steps: int) -> int:
+    return steps + steps // 3 + _LONG

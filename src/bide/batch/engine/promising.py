@@ -4,7 +4,7 @@ From "Backfilling with guarantees granted upon job submission". `docs/scheduling
 """
 
 from bide.batch.engine import profile
-from bide.batch.engine.bookings import book, earliest_start, forget_holes, move, try_moving
+from bide.batch.engine.bookings import book, earliest_start, move, note_settled, try_moving
 from bide.batch.engine.lineup import at, insert, resettle, size
 from bide.batch.engine.machine import start_waiting
 from bide.batch.engine.profile import fits
@@ -17,21 +17,21 @@ from bide.compiled import inlined, outlined
 def after_ends(view: View) -> None:
     discipline, ended_early = view.rules.discipline, view.memo.ended_early
     view.memo.ended_early = False
-    if ended_early:
-        forget_holes(view)
     if discipline == Discipline.DC:
         _start_now_pass(view)
-    elif ended_early and discipline == Discipline.PC:
-        _compress_by_priority(view)
     elif ended_early:
-        _compress_by_booked_time(view)
+        if discipline == Discipline.PC:
+            _compress_by_priority(view)
+        else:
+            _compress_by_booked_time(view)  # one pass settles it: a move helps only later jobs
+        note_settled(view)
 
 
 @outlined
 def admit(view: View, job: int) -> None:
     details = view.jobs[job]
     discipline = view.rules.discipline
-    start = earliest_start(view, details.procs, details.request, NEVER)
+    start = earliest_start(view, details.procs, details.request, NEVER, 0)
     if discipline == Discipline.CONSERVATIVE:  # its queue is in order of booked time
         position = insert(view.queue, float(start), job, details.procs, details.request)
     elif discipline == Discipline.PC:
@@ -40,7 +40,7 @@ def admit(view: View, job: int) -> None:
         _put_in_order(view)
         position = enqueue(view, job)
         _make_way(view, position, start + details.request)
-        start = earliest_start(view, details.procs, details.request, NEVER)
+        start = earliest_start(view, details.procs, details.request, NEVER, 0)
     book(view, position, start)
 
 

@@ -73,9 +73,9 @@ def _next_startable(view: View, position: int) -> int:
 @inlined
 def _earliest_start(view: View, position: int) -> int:
     entry, now = at(view.queue, position), view.machine.now
-    time = profile.earliest(view.plan, entry.procs, entry.length, now, NEVER)
+    time = profile.earliest(view.plan, entry.procs, entry.length, now)
     if time > now:
         return time
     # Its prediction fits before the downtime, but its request does not.
-    cleared = profile.earliest(view.profile, entry.procs, view.jobs[entry.job].request, now, NEVER)
-    return profile.earliest(view.plan, entry.procs, entry.length, cleared, NEVER)
+    cleared = profile.earliest(view.profile, entry.procs, view.jobs[entry.job].request, now)
+    return profile.earliest(view.plan, entry.procs, entry.length, cleared)

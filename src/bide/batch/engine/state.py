@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from bide.batch.engine.bookings import HOLE_SLOTS
+from bide.batch.engine import profile
+from bide.batch.engine.bookings import HOLE_SLOTS, WIDTH_DOUBLINGS
 from bide.batch.engine.lineup import ENTRY, SPAN, Lineup
 from bide.batch.engine.loop import State, occupy, restart
-from bide.batch.engine.profile import STEP
 from bide.batch.engine.rules import engine_rules
 from bide.batch.engine.truth import CURSOR, END, Log, Truth
 from bide.batch.engine.view import EDGE, JOB, MACHINE, MEMO, NOT_STARTED, USER, Holes, View
@@ -65,7 +65,7 @@ def new_state(
     machine["procs"] = workload.procs
     log, downtime = log or engine_log(workload), _edges(workload)
     rules = engine_rules(policy, workload, inspected)
-    steps = 2 * jobs + len(downtime) + 4  # pages that are never touched take no memory
+    steps = profile.capacity(jobs, len(downtime))  # pages that are never touched take no memory
     view = View(
         rules=rules,
         machine=machine,
@@ -76,9 +76,9 @@ def new_state(
         running=_lineup(min(2 * jobs, 16 * at_once), ENTRY),
         just_started=np.zeros(at_once, np.int64),
         downtime=downtime,
-        profile=_lineup(steps if rules["keeps_profile"] else 0, STEP),
-        plan=_lineup(steps if rules["plans"] else 0, STEP),
-        holes=Holes(*np.zeros((3, HOLE_SLOTS), np.int64)),
+        profile=_lineup(steps if rules["keeps_profile"] else 0, profile.STEP, profile.STEPS_SPAN),
+        plan=_lineup(steps if rules["plans"] else 0, profile.STEP, profile.STEPS_SPAN),
+        holes=Holes(*(np.zeros(n, np.int64) for n in (*[HOLE_SLOTS] * 3, WIDTH_DOUBLINGS))),
     )
     truth = Truth(log, _record(CURSOR), np.zeros(at_once, END))
     state = State(truth, view)
@@ -145,8 +145,8 @@ def _edges(workload: Workload) -> Any:
     return np.array([(t, min(n, workload.procs)) for t, n in zip(times, down, strict=True)], EDGE)
 
 
-def _lineup(capacity: int, dtype: np.dtype[np.void]) -> Lineup:
-    return Lineup(np.zeros(capacity, dtype), _record(SPAN))
+def _lineup(capacity: int, dtype: np.dtype[np.void], span: np.dtype[np.void] = SPAN) -> Lineup:
+    return Lineup(np.zeros(capacity, dtype), _record(span))
 
 
 def _record(dtype: np.dtype[np.void]) -> Any:

@@ -152,6 +152,8 @@ class Holes(NamedTuple):
     procs: Any
     length: Any
     until: Any
+    settled: Any
+    """For widths from 1, 2, 4 and so on: no waiting job can gain before this time."""
 
 
 class View(NamedTuple):
