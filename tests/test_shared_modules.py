@@ -19,6 +19,23 @@ def test_the_public_api_is_all_there():
     assert {name for names in bide._HOMES.values() for name in names} < set(bide.__all__)
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        bide.compare,
+        bide.describe,
+        bide.replay,
+        bide.train,
+        lambda log: bide.why(log, 1),
+        lambda log: bide.check("schedule.csv", log),
+        lambda log: bide.write(log, "copy.swf"),
+    ],
+)
+def test_a_path_in_place_of_a_workload_is_refused(call):
+    with pytest.raises(bide.InputError, match=r"bide\.read"):
+        call("jobs.swf")
+
+
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     path = tmp_path / "result.csv"
     path.write_text("old")

@@ -57,7 +57,7 @@ def read_blocks(path: PathLike, progress: Progress = silent) -> Iterator[Block]:
         if len(text) > MAX_LINE and text.find("\n", 0, MAX_LINE + 1) < 0:
             raise InputError(
                 f"{path}, line {line}: longer than {MAX_LINE:,} characters, "
-                "so this is not a job log."
+                "so this is not a table of jobs or times."
             )
         if "\x00" in text:
             at = line + text.count("\n", 0, text.index("\x00"))
@@ -121,7 +121,7 @@ def _encoding(path: PathLike, head: bytes) -> str:
         raise InputError(f"{path}: this is a zip or tar archive. Unpack it and name the log in it.")
     if b"\x00" in head or len(_CONTROL.findall(head)) > len(head) // 50:
         raise InputError(
-            f"{path}: this is a binary file, not a job log. "
-            "Give a text log, plain or compressed with gzip, bzip2, xz or zstd."
+            f"{path}: this is a binary file. "
+            "Give a text file, plain or compressed with gzip, bzip2, xz or zstd."
         )
     return "utf-8"

@@ -1,5 +1,6 @@
 import gzip
 
+import polars as pl
 import pytest
 
 import bide
@@ -38,6 +39,12 @@ def test_windows_are_checked_one_by_one(log):
     table = bide.replay(log, "pc:sjf", windows="20x400")
     assert bide.check(table, log).is_empty()
     assert bide.check(table[:5].vstack(table[6:]), log)["kind"].to_list() == ["missing"]
+    assert bide.check(table[:790], log)["kind"].to_list() == ["missing"] * 10
+
+
+def test_a_column_of_durations_is_refused(log):
+    with pytest.raises(bide.InputError, match="wait is of type Duration"):
+        bide.check(bide.replay(log).cast({"wait": pl.Duration("ms")}), log)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +78,7 @@ def test_the_first_fault_is_named(faults, old, new, kind, message):
 
 def test_the_first_fault_is_the_earliest_and_the_status_is_1(cli, tmp_path):
     bide.write(workload(ROWS, 4), tmp_path / "log.swf")
-    (tmp_path / "s.csv").write_text("job_id,start\n4,2\n3,inf\n2,0\n1,99\n")
+    (tmp_path / "s.csv").write_text("job_id,start\n4,2\n3,500\n2,0\n1,99\n")
     ran = cli("check", tmp_path / "s.csv", "--log", tmp_path / "log.swf")
     assert ran.status == 1
     assert "row 4): job 2 starts at 0, before it arrives at 1" in ran.out
@@ -109,6 +116,7 @@ def test_reused_job_ids_are_matched_in_turn(tmp_path):
     bide.write(workload(ROWS, 4), path)
     path.write_text(path.read_text().replace("\n3 2 ", "\n1 2 "))
     assert bide.check(bide.replay(bide.read(path)), bide.read(path)).is_empty()
+    assert bide.check(bide.replay(bide.read(path), windows="9x2"), bide.read(path)).is_empty()
 
 
 @pytest.mark.parametrize(
@@ -119,6 +127,10 @@ def test_reused_job_ids_are_matched_in_turn(tmp_path):
         (VALID[:-9], "line 5: 3 of the header's 6 fields"),
         (VALID.replace("2,30", "2,soon"), "row 4: start is 'soon'"),
         (VALID.replace("2,30,", '2,"1,500",'), "'1,500'"),
+        (VALID.replace("2,30,", "2,inf,"), "'inf'"),
+        (VALID.replace("2,30,", "2,1e30,"), "'1e30'"),
+        ("job_id,start,window\n", "no jobs"),
+        pytest.param("x" * 200_000, "not a schedule", id="a long line"),
         (b"PAR1" + bytes(50), "cut short or damaged"),
         (bytes(range(256)), "binary"),
     ],

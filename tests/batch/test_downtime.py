@@ -18,6 +18,7 @@ def read(tmp_path):
     "content",
     [
         "3600 7200 16\n86400 90000 4",
+        "3600,7200,16,disks; again\n86400,90000,4",
         "# upgrades\nbegin,end,processors\n3600,7200,16  # kernel\n\n,,\n86400,90000,4\n",
         "Procs;Start;End;Why\r\n16;3600,0;7200;disks, again\r\n4;86400;90000;\r\n".encode(
             "utf-8-sig"
@@ -45,6 +46,8 @@ def test_dates_are_utc_unless_they_say_otherwise(read):
         ("1 999999999999999 1", "not a time from 0"),
         ("2024-03-01 2024-03-02 1", "the log counts seconds from its own start"),
         ("1,500 2,500 8", "line 1"),
+        ("5,30,1,024", "without commas"),
+        ("begin,end,nodes\n5,30,1", "a column named processors"),
     ],
 )
 def test_a_faulty_list_is_refused(read, content, message):
@@ -60,3 +63,5 @@ def test_overlapping_rows_are_capped_at_the_machine():
 def test_downtime_that_cannot_matter_is_pointed_out():
     with pytest.warns(bide.Caveat, match="before the log begins"):
         workload([(1_700_000_000, 5, 5, 1)], 4).with_downtime([(10, 50, 3)])
+    with pytest.warns(bide.Caveat, match="after the last job"):
+        workload([(0, 5, 5, 1)], 4).with_downtime([(1_700_000_000, 1_700_000_050, 3)])

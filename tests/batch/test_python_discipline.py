@@ -92,6 +92,7 @@ def test_it_can_ask_to_be_woken_and_each_replay_gets_its_own_copy():
         (lambda self, state: [state.waiting[0]] * 2, "not a waiting job"),
         (lambda self, state: [1], "gave '1'"),
         (lambda self, state: None, "left jobs waiting at time 0"),
+        (lambda self, state: state.wake_at(state.now + 60), "left jobs waiting"),
         (lambda self, state: state.wake_at(state.now), "not in the future"),
         (lambda self, state: 1 / 0, r"test_python_discipline.py, line \d+.*ZeroDivisionError"),
     ],

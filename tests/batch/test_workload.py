@@ -46,6 +46,10 @@ def test_fingerprints_follow_a_job_through_parts_and_loads(log):
     assert len(set(fingerprints(log))) == len(log)
 
 
+def test_the_hash_covers_users_since_predictions_and_limits_depend_on_them():
+    assert workload([(0, 5, 9, 1, 1)], 2).sha256 != workload([(0, 5, 9, 1, 2)], 2).sha256
+
+
 def test_describe():
     row = bide.describe(workload([(0, 10, 40, 2, 7), (50, 30, 20, 4, 7), (100, 0, 1, 1)], 4)).row(
         0, named=True

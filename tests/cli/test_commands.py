@@ -145,6 +145,24 @@ def test_a_plugin_brings_its_orders(cli, log, log_file, tmp_path):
     assert cli("policies", "--plugin", plugin).refused("mine.py, line 2", "ZeroDivisionError")
 
 
+def test_a_plugin_may_print_and_import_its_neighbours_and_is_never_overwritten(
+    cli, log_file, tmp_path
+):
+    (tmp_path / "neighbour.py").write_text("print('loading')\n")
+    plugin = tmp_path / "loud.py"
+    source = (
+        "import bide, neighbour\n@bide.discipline\nclass Loud:\n    def decide(self, state):\n"
+        "        print('deciding')\n        return filter(state.fits, state.waiting)\n"
+    )
+    plugin.write_text(source)
+    ran = cli("replay", log_file, "--plugin", plugin, "-p", "loud", "--part", "0:0.01", "--json")
+    assert ran.json["results"][0]["policy"] == "loud"
+    assert ran.err.startswith("loading\ndeciding")
+    for flag in ("--plugin", "--downtime"):
+        assert cli("train", log_file, flag, plugin, "--out", plugin).refused("is an input")
+    assert plugin.read_text() == source
+
+
 def test_a_name_is_neither_markup_nor_an_escape_code(cli, log_file, tmp_path):
     odd = tmp_path / "[bold]\x1b[2J.swf"
     odd.write_bytes(log_file.read_bytes())
@@ -184,7 +202,8 @@ def test_a_name_is_neither_markup_nor_an_escape_code(cli, log_file, tmp_path):
         ("explain easy LOG", "Give a model file"),
         ("generate --jobs 0 --out a.swf", "jobs must be"),
         ("generate --jobs 999999999999 --out a.swf", "jobs must be"),
-        ("compare LOG --procs 1,024", "'024'"),
+        ("compare LOG --procs 1,280", "Write 1280"),
+        ("compare LOG --procs 16,024", "'024'"),
         ("compare LOG --load 1,fast", "'fast'"),
         ("compare LOG --trim 0.5", "trim must be"),
         ("compare LOG --by widht", "Did you mean 'width'"),

@@ -60,7 +60,7 @@ def test_an_interrupted_training_resumes_to_the_same_file(log, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         bide.train(log, **QUICK, out=broken, progress=interrupt)
     assert len(bide.load(broken).curve) == 7
-    bide.train(log, resume=broken, out=broken)
+    bide.train(log, resume=True, out=broken)
     assert broken.read_bytes() == whole.read_bytes()
 
 

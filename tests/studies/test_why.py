@@ -36,7 +36,8 @@ def test_each_reason(policy, reason):
 
 def test_downtime_is_a_reason():
     log = workload(ROWS, 4).with_downtime([(50, 60, 2)])
-    assert bide.why(log, 1)["reason"][0] == "downtime"
+    spells = bide.why(log, 1, "strict").select("begin", "reason", "held_back")
+    assert spells.rows() == [(0, "downtime", True), (50, "downtime", False)]
 
 
 @settings(max_examples=100)

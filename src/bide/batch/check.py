@@ -6,7 +6,7 @@ import polars as pl
 from polars import col
 
 from bide.batch.formats.schedules import read_schedule
-from bide.batch.workload import Workload
+from bide.batch.workload import Workload, require_workload
 from bide.reading import PathLike
 
 _TOLERANCE = 1e-6
@@ -25,6 +25,7 @@ def check(schedule: PathLike | pl.DataFrame, workload: Workload) -> pl.DataFrame
     It needs `job_id`, and `start` or `wait`. Where it has `end`, `run`, `submit`, `procs` or
     `promised_start`, those are checked too.
     """
+    require_workload(workload)
     return find_faults(read_schedule(schedule), workload)
 
 
@@ -33,19 +34,23 @@ def find_faults(schedule: pl.DataFrame, workload: Workload) -> pl.DataFrame:
         col("job_id").cast(pl.String),
         col("submit", "run", "procs").name.prefix("log_"),
     ).with_row_index("arrival")
-    runs = [schedule]
-    if "window" in schedule.columns and len(schedule):
+    if "window" in schedule.columns:
         runs = schedule.partition_by("window")
-    faults = [fault for run in runs for fault in _faults(run, _window(run, logged), workload)]
+        length = max(map(len, runs))
+        faults = [f for run in runs for f in _faults(run, _window(run, logged, length), workload)]
+    else:
+        faults = list(_faults(schedule, logged, workload))
     return pl.concat(faults).sort("time", nulls_last=True, maintain_order=True)
 
 
-def _window(run: pl.DataFrame, logged: pl.DataFrame) -> pl.DataFrame:
-    """The jobs that one run should have: all, or those from a window's first to its last."""
-    if "window" not in run.columns:
-        return logged
-    places = logged.join(run, "job_id", how="semi")["arrival"].to_numpy()
-    return logged[places.min() : places.max() + 1] if len(places) else logged.clear()
+def _window(run: pl.DataFrame, logged: pl.DataFrame, length: int) -> pl.DataFrame:
+    """The `length` jobs that a window should have, from the earliest that it lists."""
+    if "submit" in run.columns:  # which tells jobs with one id apart
+        same = logged.with_columns(submit=col("log_submit").cast(pl.Float64))
+        places = same.join(run, ["job_id", "submit"], how="semi")["arrival"]
+    else:
+        places = logged.join(run, "job_id", how="semi")["arrival"]
+    return logged.slice(places.to_numpy().min(), length) if len(places) else logged.clear()
 
 
 def _faults(run: pl.DataFrame, logged: pl.DataFrame, workload: Workload) -> Iterator[pl.DataFrame]:

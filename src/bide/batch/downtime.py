@@ -15,7 +15,7 @@ _DATE_THEN_TIME = re.compile(r"(\d{4}-\d\d-\d\d) +(\d\d:\d\d)")
 
 def read_downtime(path: PathLike, calendar: bool) -> list[tuple[int, int, int]]:
     """`calendar` says whether the log's times count from 1970, so that dates have a meaning."""
-    rows, places = [], [0, 1, 2]
+    rows, places, width = [], [0, 1, 2], 3
     for block in read_blocks(path):
         for number, line in enumerate(block.text.split("\n"), block.first_line):
             words = _words(line)
@@ -24,10 +24,15 @@ def read_downtime(path: PathLike, calendar: bool) -> list[tuple[int, int, int]]:
             meanings = [_NAMES.get(word.lower()) for word in words]
             if {0, 1, 2} <= set(meanings):
                 places = [meanings.index(meaning) for meaning in range(3)]
+                width = len(words)
                 continue
             try:
+                if {0, 1} <= set(meanings):
+                    raise InputError("the header needs a column named processors.")
                 if len(words) <= max(places):
                     raise InputError(f"{quote(line.strip())} is not begin, end and processors.")
+                if len(words) > width and re.fullmatch("[0-9]{3}", words[width]):
+                    raise InputError(f"{quote(line.strip())}: write numbers without commas.")
                 begin, end, procs = (words[place] for place in places)
                 rows.append(_row(begin, end, procs, calendar))
             except InputError as error:
@@ -43,7 +48,8 @@ def _words(line: str) -> list[str]:
     text = _DATE_THEN_TIME.sub(r"\1T\2", line.partition("#")[0].replace('"', "")).strip()
     if text.startswith(";") or text.lower().startswith("sep="):
         return []
-    separator = next((mark for mark in ";\t|," if mark in text), None)
+    # The first mark that comes often enough; a note or a decimal comma may hold another.
+    separator = next((mark for mark in ";\t|," if text.count(mark) >= 2), None)
     words = [word.strip() for word in text.split(separator)]
     return words if any(words) else []
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from bide.batch.workload import Workload, column
+from bide.batch.workload import Workload, column, require_workload
 
 
 def identity(workload: Workload) -> dict[str, Any]:
@@ -44,6 +44,7 @@ def facts(workload: Workload) -> dict[str, Any]:
 
 def describe(workload: Workload) -> pl.DataFrame:
     """One row of facts about a workload. `skipped` and `adjusted` list reasons with counts."""
+    require_workload(workload)
     row = facts(workload)
     reasons = pl.List(pl.Struct({"reason": pl.String, "jobs": pl.Int64}))
     for key in ("skipped", "adjusted"):

@@ -18,6 +18,7 @@ from bide.compiled import bound, kernel
 from bide.errors import InputError, in_users_code, quote
 
 _INSTANTS_A_PAUSE = 50
+_MOST_IDLE_CALLS = 100_000
 
 
 @kernel
@@ -115,6 +116,7 @@ class PythonDiscipline:
         self._name, self._state = own.name, state
         self._advance, self._apply = bound(advance, state), bound(apply, state, 0)
         self._situation = Situation(state.visible, job_ids)
+        self._idle_calls = 0
         self._ends: list[tuple[int, int]] = []
         with in_users_code(f"discipline {own.name!r}"):
             self._decide = own.fresh().decide
@@ -122,11 +124,11 @@ class PythonDiscipline:
     def run(self) -> int:
         for _ in range(_INSTANTS_A_PAUSE):
             stop = self._advance(self._state)
-            if stop == Stop.STALLED:
+            if stop == Stop.STALLED or self._idle_calls > _MOST_IDLE_CALLS:
                 raise InputError(
                     f"discipline {self._name!r} left jobs waiting at time "
                     f"{self._situation.now}, with nothing running and nothing more to come. "
-                    "Start one, or call state.wake_at."
+                    "It must start one in the end."
                 )
             if stop != Stop.CHOOSE:
                 return stop
@@ -144,9 +146,12 @@ class PythonDiscipline:
         with in_users_code(f"discipline {self._name!r}"):
             for job in self._decide(seen) or ():
                 self._start(job)
+        truth, view = self._state
+        idle = not ends and view.machine["arrived"] == truth.cursor["count"]
+        self._idle_calls = self._idle_calls + 1 if idle else 0
         while seen._alarms and seen._alarms[0] <= now:
             heapq.heappop(seen._alarms)
-        self._state.visible.memo["wake"] = seen._alarms[0] if seen._alarms else NEVER
+        view.memo["wake"] = seen._alarms[0] if seen._alarms else NEVER
         self._apply(self._state, NO_JOB)
 
     def _start(self, job: Job) -> None:

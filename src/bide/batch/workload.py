@@ -3,7 +3,7 @@
 import hashlib
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from bide.batch.downtime import read_downtime
 from bide.batch.limits import MAX_PROCS, MAX_ROWS, MAX_TIME
-from bide.errors import InputError, caveat, require_number, require_seed, require_whole
+from bide.errors import InputError, caveat, quote, require_number, require_seed, require_whole
 from bide.reading import PathLike
 
 
@@ -93,13 +93,18 @@ class Workload:
         if isinstance(downtime, str | os.PathLike):
             downtime = read_downtime(downtime, calendar=self.zero > 0)
         rows = []
-        for begin, end, procs in downtime:
+        for row in downtime:
+            if not isinstance(row, Sized) or len(row) != 3:
+                raise InputError(f"downtime {quote(row)} is not (begin, end, processors).")
+            begin, end, procs = row
             require_whole("the beginning of a downtime", begin, 0, MAX_TIME - 1)
             require_whole("the end of a downtime", end, begin + 1, MAX_TIME)
             require_whole("the processors of a downtime", procs, 1, MAX_PROCS)
             rows.append((int(begin), int(end), int(procs)))
         if rows and max(end for _, end, _ in rows) <= self.first_submit:
             caveat(f"All the downtime is over before the log begins, at {self.first_submit:,} s.")
+        if rows and min(rows)[0] > self.jobs["submit"][-1] + self.jobs["request"].sum():
+            caveat(f"All the downtime comes after the last job of {self.name} must have ended.")
         return replace(self, downtime=tuple(sorted(rows)))
 
     def with_exact_requests(self) -> "Workload":
@@ -113,7 +118,13 @@ class Workload:
         digest.update(np.array(self.downtime, "<i8").tobytes())
         for name in ("submit", "run", "request", "procs"):
             digest.update(column(self, name).astype("<i8", copy=False).data)
+        digest.update(self.jobs["user"].fill_null(-1).to_numpy().astype("<i8").data)
         return digest.hexdigest()
+
+
+def require_workload(workload: object) -> None:
+    if not isinstance(workload, Workload):
+        raise InputError(f"{quote(workload)} is not a workload. Open a log with bide.read(path).")
 
 
 def jobs_in_fraction(fraction: float, jobs: int) -> int:

@@ -28,15 +28,18 @@ def command(
         table, workload = read_schedule(schedule), jobs.read(log, progress)
         faults = find_faults(table, workload)
     promises = table["promised_start"].count() if "promised_start" in table.columns else 0
+    windows = table["window"].n_unique() if "window" in table.columns else None
     if json:
         terminal.show_json(
             settings=settings,
             workload=identity(workload),
             valid=faults.is_empty(),
+            jobs=len(table),
+            windows=windows,
             promises=promises,
             fault_count=len(faults),
             faults=faults.head(_FAULTS_IN_JSON).fill_nan(None).to_dicts(),
         )
     else:
-        terminal.show(tables.verdict(schedule, len(table), promises, faults))
+        terminal.show(tables.verdict(schedule, len(table), promises, windows, faults))
     return 0 if faults.is_empty() else INVALID

@@ -31,7 +31,7 @@ def command(
     options.load_plugins(plugin)
     opened, settings = require_model(model), jobs.settings(seed, windows)
     if out is not None:
-        options.require_other_file(out, log)
+        options.require_other_file(out, log, jobs.downtime, model, *(plugin or ()))
         check_chart_path(out)
     with terminal.progress() as progress:
         trial = Trial(jobs.read(log, progress), windows, seed)

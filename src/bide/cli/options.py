@@ -2,7 +2,8 @@
 
 import re
 import runpy
-from contextlib import suppress
+import sys
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -154,20 +155,26 @@ def _numbers(
     name: str, given: list[str] | None, kind: type, require: Any, low: float, high: float
 ) -> list[Any]:
     numbers = []
+    for each in given or ():
+        if kind is int and re.fullmatch("[1-9](,[0-9]{3})+", each.strip()):
+            raise InputError(
+                f"--{name} {quote(each)} may be one number or a list. "
+                f"Write {each.replace(',', '')}, or give --{name} once for each."
+            )
     for word in split_list(given):
         value: Any = word
-        # 1,024 would be a machine of 1 and one of 24.
         with suppress(ValueError):
-            value = word if re.match("0[0-9]", word) else kind(word)
+            value = word if re.match("0[0-9]", word) else kind(word)  # as in 16,024
         require(name, value, low, high)
         numbers.append(value)
-    return numbers
+    return list(dict.fromkeys(numbers))
 
 
 def load_plugins(paths: list[str] | None) -> None:
     for path in paths or ():
         open_binary(path).close()
-        with in_users_code(f"the plugin {path}"):
+        sys.path.append(str(Path(path).resolve().parent))  # for modules that lie beside it
+        with in_users_code(f"the plugin {path}"), redirect_stdout(sys.stderr):
             runpy.run_path(path, run_name="bide_plugin")
 
 

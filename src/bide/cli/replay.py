@@ -49,7 +49,7 @@ def command(
     if why and windows:
         raise InputError("--why follows a job through one whole replay. Drop --windows.")
     if out is not None:
-        options.require_other_file(out, log, jobs.downtime)
+        options.require_other_file(out, log, jobs.downtime, policy, *(plugin or ()))
         check_schedule_path(out, windows is not None)
     with terminal.progress() as progress:
         trials = jobs.trials(log, windows, seed, trim, progress)

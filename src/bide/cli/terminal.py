@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from rich import progress as bars
@@ -49,9 +49,16 @@ def restore() -> None:
 @contextmanager
 def progress() -> Iterator[Progress]:
     """A bar on a terminal. Elsewhere, such as in a batch job's log, a line now and then."""
-    if not _errors.is_terminal:
-        yield _line_now_and_then()
-        return
+    with redirect_stdout(sys.stderr):  # a plugin's prints must not end up in the results
+        if _errors.is_terminal:
+            with _bar() as report:
+                yield report
+        else:
+            yield _line_now_and_then()
+
+
+@contextmanager
+def _bar() -> Iterator[Progress]:
     columns = (
         bars.SpinnerColumn(),
         bars.TextColumn("{task.description}", markup=False),

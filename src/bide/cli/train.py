@@ -49,7 +49,7 @@ def command(
         Go on training the model in --out, on the same jobs.
     """
     options.load_plugins(plugin)
-    options.require_other_file(out, log)
+    options.require_other_file(out, log, jobs.downtime, *(plugin or ()))
     given: Any = settings or {}
     past = load(out) if resume else None
     settle_settings(agent, given, past)
@@ -92,10 +92,9 @@ def _summary(
     words = ["bide", "compare", *([log, "--part", f"{end}:1"] if end < 1 else ["LATER_LOG"])]
     words += jobs.flags()
     words += [word for plugin in plugins or () for word in ("--plugin", plugin)]
+    path = model.label if "." in model.label else f"./{model.label}"  # or it might read as a spec
     yield plain("Judge it on jobs that it has not seen:")
-    yield plain(
-        f"  {shlex.join([*words, '--policy', model.base, '--policy', model.label])}", "bold"
-    )
+    yield plain(f"  {shlex.join([*words, '--policy', model.base, '--policy', path])}", "bold")
 
 
 def _written_at(path: str) -> int | None:

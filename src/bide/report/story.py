@@ -17,7 +17,7 @@ _REASONS = {
     "no_backfilling": "it could not pass the head of the queue",
     "rejected": "the inspector had rejected the head",
     "user_limit": "its user was at the limit",
-    "downtime": "it would have run into downtime",
+    "downtime": "downtime was in its way",
     "too_deep": "it was too far down the queue to be looked at",
     "not_chosen": "the discipline did not choose it",
 }

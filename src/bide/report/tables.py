@@ -78,7 +78,11 @@ def heading(
         yield plain(f"The first and the last {100 * trim:g}% of jobs run, but do not count.")
 
 
-def verdict(name: str, jobs: int, promises: int, faults: pl.DataFrame) -> Iterator[RenderableType]:
+def verdict(
+    name: str, jobs: int, promises: int, windows: int | None, faults: pl.DataFrame
+) -> Iterator[RenderableType]:
+    if windows:
+        yield plain(f"Windows, each checked alone: {windows:,}. They need not cover the whole log.")
     if faults.is_empty():
         kept = f", and all {promises:,} promises are kept" if promises else ""
         yield plain(f"{name} is valid", "bold green")

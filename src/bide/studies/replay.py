@@ -6,7 +6,7 @@ from bide.batch.agents.model import Model
 from bide.batch.formats.output import check_schedule_path, write_schedule
 from bide.batch.metrics import Schedule
 from bide.batch.simulation import job_table
-from bide.batch.workload import Workload
+from bide.batch.workload import Workload, require_workload
 from bide.progress import Progress, silent
 from bide.reading import PathLike
 from bide.studies.contestants import Contestant, PolicyLike, driver_of, resolve, warn_if_unfair
@@ -23,6 +23,7 @@ def replay(
     progress: Progress = silent,
 ) -> pl.DataFrame:
     """A row a job, with its start and wait. `out` also saves it as .csv, .parquet or .swf."""
+    require_workload(workload)
     contestant = resolve(policy)
     if out is not None:
         check_schedule_path(out, windows is not None)

@@ -7,7 +7,7 @@ from typing import Any
 from bide.batch.agents.inspector.settings import InspectorSettings
 from bide.batch.agents.inspector.training import check_enough_jobs, train_inspector
 from bide.batch.agents.model import AGENTS, Model, load
-from bide.batch.workload import Workload, fingerprints
+from bide.batch.workload import Workload, fingerprints, require_workload
 from bide.errors import InputError, caveat, require_name
 from bide.progress import Progress, silent
 from bide.reading import PathLike
@@ -22,7 +22,7 @@ def train(
     agent: str = "inspector",
     *,
     out: PathLike | None = None,
-    resume: Model | PathLike | None = None,
+    resume: Model | PathLike | bool | None = None,
     threads: int | None = None,
     progress: Progress = silent,
     **settings: Any,
@@ -31,8 +31,13 @@ def train(
 
     `settings` are `base`, `metric`, `epochs`, `seed` and the others in `docs/inspector.md`.
     `out` gets the best model so far, as training goes and when it is interrupted.
-    `resume` goes on from such a model, on the same jobs, until `epochs` are done.
+    `resume` goes on from a model, or if True from `out`, on the same jobs, until `epochs` are done.
     """
+    require_workload(workload)
+    if isinstance(resume, bool):
+        if resume and out is None:
+            raise InputError("resume=True goes on from the model in `out`. Give out too.")
+        resume = out if resume else None
     past = resume if resume is None or isinstance(resume, Model) else load(resume)
     chosen = settle_settings(agent, settings, past)
     if out is not None:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from bide.batch.engine.state import engine_log
 from bide.batch.metrics import Figures, Schedule, bounded_slowdown, is_delayed, measure
 from bide.batch.simulation import Driver, Simulator
-from bide.batch.workload import Workload, column, draw_windows, jobs_in_fraction
+from bide.batch.workload import Workload, column, draw_windows, jobs_in_fraction, require_workload
 from bide.durations import DAY, WEEK
 from bide.errors import InputError, quote, require_number, require_seed
 from bide.intervals import FEWEST_UNITS, NO_INTERVALS, paired_intervals
@@ -40,6 +40,7 @@ class Trial:
     def __init__(
         self, workload: Workload, windows: Windows = None, seed: int = 0, trim: float = 0
     ) -> None:
+        require_workload(workload)
         require_seed(seed)
         require_trim(trim)
         self.workload, self.seed, self.trim = workload, seed, trim

@@ -9,7 +9,7 @@ from bide.batch.engine.holdups import Holdup, holdup
 from bide.batch.engine.loop import State
 from bide.batch.engine.view import NO_JOB
 from bide.batch.simulation import Simulator, job_table
-from bide.batch.workload import Workload
+from bide.batch.workload import Workload, require_workload
 from bide.compiled import bound
 from bide.errors import InputError, caveat, quote
 from bide.progress import Progress, silent
@@ -42,6 +42,7 @@ def why(
     `held_back` says that enough processors were free. `head` is the job at the head of the queue,
     and `passed_by` lists the later arrivals that started in the spell.
     """
+    require_workload(workload)
     return tell_story(workload, job_id, resolve(policy), progress).spells
 
 

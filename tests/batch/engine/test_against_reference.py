@@ -69,6 +69,19 @@ def test_long_queues(log, order, rules):
     assert_equal_to_the_reference(rows, log.procs, rules | {"order": order})
 
 
+@pytest.mark.parametrize("spec", ["conservative:fcfs", "pc:sjf", "dc:sjf", "easy:fcfs"])
+def test_profiles_of_hundreds_of_steps(spec):
+    rng, rows = random.Random(0), []
+    for job in range(300):
+        request = rng.randint(500, 3000)
+        run = request if rng.random() < 0.9 else rng.randint(1, request)
+        rows.append((job, run, request, rng.choice([1] * 30 + [2, 7, 40]), 0))
+    rules = dict(zip(("discipline", "order"), spec.split(":"), strict=True))
+    if spec.startswith("easy"):
+        rules |= {"reservations": 20, "downtime": ((4000, 4500, 100),)}
+    assert_equal_to_the_reference(rows, 420, rules)
+
+
 @settings(max_examples=300)
 @given(inspected_cases(), st.sampled_from([0.2, 0.6, 1]), st.integers(0, 99))
 def test_any_answers_of_an_inspector(case, rejecting, seed):

@@ -37,7 +37,9 @@ def holdup(view: View, job: int) -> tuple[int, int, int]:
     while over_limit(view, at(view.queue, first).job):
         first += 1
     leader = int(at(view.queue, first).job)
-    if not fits(view.jobs[job].procs, view.machine.free):
+    edge = view.machine.next_edge
+    down = view.downtime[edge - 1].down if edge > 0 else 0
+    if not fits(view.jobs[job].procs, view.machine.free + down):
         return Holdup.NO_ROOM.value, leader, 0
     if not fits_now(view, job):
         return Holdup.DOWNTIME.value, NO_JOB, 0

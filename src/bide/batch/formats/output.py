@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from bide.batch.formats import swf
-from bide.batch.workload import Workload
+from bide.batch.workload import Workload, require_workload
 from bide.errors import InputError
 from bide.progress import Progress, silent
 from bide.reading import PathLike
@@ -25,6 +25,7 @@ _ROWS_A_WRITE = 250_000
 
 def write(workload: Workload, path: PathLike, *, progress: Progress = silent) -> None:
     """Save a workload as an SWF log: `.swf`, with `.gz`, `.bz2`, `.xz` or `.zst` to compress."""
+    require_workload(workload)
     format_suffix(path, LOG_SUFFIXES)
     swf.write(workload, path, f"{workload.name}, written by bide {__version__}", progress)
 

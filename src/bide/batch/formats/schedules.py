@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from bide.batch.formats import swf
+from bide.batch.limits import MAX_TIME
 from bide.errors import InputError, quote
 from bide.reading import PathLike, open_binary, read_blocks
 
@@ -23,6 +24,8 @@ _ALIASES = {
     "window": ("window",),
 }
 _LINES_TO_FIND_A_HEADER = 50
+_LONGEST_HEADER = 100_000
+_LATEST = 10_000 * MAX_TIME  # whole seconds are still exact as floats
 _EMPTY = ("", "na", "n/a", "nan", "none", "null")
 
 
@@ -31,6 +34,8 @@ def read_schedule(source: PathLike | pl.DataFrame) -> pl.DataFrame:
     if isinstance(source, pl.DataFrame):
         return _tidy(source.with_row_index("@row", 1), "the schedule")
     with open_binary(source) as file:
+        if not file.seekable():  # finding the format reads it more than once
+            raise InputError(f"{source}: a schedule cannot come through a pipe. Save it to a file.")
         if file.read(4) == b"PAR1":
             file.seek(0)
             try:
@@ -54,7 +59,8 @@ def _read_text(path: PathLike) -> pl.DataFrame:
     lines, numbers_seen = _lines(path), False
     for number, line in zip(range(1, _LINES_TO_FIND_A_HEADER), lines, strict=False):
         for separator in ",;\t| ":
-            header = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            start = [line[:_LONGEST_HEADER]]
+            header = next(csv.reader(start, delimiter=separator, skipinitialspace=True), [])
             names = set(map(_plain, header))
             starts = names & {*_ALIASES["start"], *_ALIASES["wait"]}
             if starts and names & set(_ALIASES["job_id"]) and not line.lstrip().startswith(";"):
@@ -102,6 +108,15 @@ def _tidy(table: pl.DataFrame, name: PathLike) -> pl.DataFrame:
         for meaning, aliases in _ALIASES.items()
         if (given := [alias for alias in aliases if alias in present])
     }
+    for values in found.values():
+        plain = values.dtype.is_numeric() or values.dtype in (pl.String, pl.Categorical, pl.Null)
+        if not plain:
+            raise InputError(
+                f"{name}: the column {values.name} is of type {values.dtype}. "
+                "Give numbers, with times as seconds on the log's clock."
+            )
+    if table.is_empty():
+        raise InputError(f"{name}: the schedule has no jobs. Was it cut short?")
     if "job_id" not in found or not found.keys() & {"start", "wait"}:
         raise InputError(f"{name}: a schedule needs the columns job_id, and start or wait.")
     ids = found.pop("job_id").cast(pl.String).str.strip_chars().str.replace(r"^(\d+)[.,]0+$", "$1")
@@ -111,15 +126,18 @@ def _tidy(table: pl.DataFrame, name: PathLike) -> pl.DataFrame:
 
 def _numbers(values: pl.Series, rows: pl.Series, name: PathLike) -> pl.Series:
     if values.dtype.is_numeric():
-        return values.cast(pl.Float64).fill_nan(None)
-    text = values.cast(pl.String).str.strip_chars()
-    # A comma before three digits may group thousands, so only other commas are decimal.
-    numbers = text.str.replace(r",(\d{1,2}|\d{4,})$", ".$1").cast(pl.Float64, strict=False)
-    faulty = numbers.is_null() & ~text.str.to_lowercase().is_in(_EMPTY)
+        numbers = values.cast(pl.Float64).fill_nan(None)
+        given = numbers.is_not_null()
+    else:
+        text = values.cast(pl.String).str.strip_chars()
+        # A comma before three digits may group thousands, so only other commas are decimal.
+        numbers = text.str.replace(r",(\d{1,2}|\d{4,})$", ".$1").cast(pl.Float64, strict=False)
+        given = ~text.str.to_lowercase().is_in(_EMPTY)
+    faulty = given & ~(numbers.abs() <= _LATEST).fill_null(False)
     if faulty.any():
         at = faulty.arg_true()[0]
         raise InputError(
-            f"{name}, row {rows[at]}: {values.name} is {quote(text[at])}, which is not a number. "
-            "Times are seconds on the log's clock, like 1500 or 1500.5."
+            f"{name}, row {rows[at]}: {values.name} is {quote(values[at])}, which is not a number "
+            f"up to {_LATEST:.0e}. Times are seconds on the log's clock, like 1500 or 1500.5."
         )
     return numbers.fill_nan(None)
