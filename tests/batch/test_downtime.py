@@ -46,6 +46,8 @@ def test_dates_are_utc_unless_they_say_otherwise(read):
         ("1 999999999999999 1", "not a time from 0"),
         ("2024-03-01 2024-03-02 1", "the log counts seconds from its own start"),
         ("1,500 2,500 8", "line 1"),
+        ("1,2,3\n#N/A,5,6", "line 2: '#N/A'"),
+        ("1,2,3\n#DIV/0!,5,6", "line 2: '#DIV/0!'"),
         ("5,30,1,024", "without commas"),
         ("begin,end,nodes\n5,30,1", "a column named processors"),
     ],

@@ -10,6 +10,7 @@ from bide.reading import PathLike, read_blocks
 
 _MAX_ROWS = 100_000
 _NAMES = {"begin": 0, "start": 0, "end": 1, "processors": 2, "procs": 2, "cpus": 2}
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")  # but not a spreadsheet's #REF! or #N/A
 _DATE_THEN_TIME = re.compile(r"(\d{4}-\d\d-\d\d) +(\d\d:\d\d)")
 
 
@@ -45,7 +46,7 @@ def read_downtime(path: PathLike, calendar: bool) -> list[tuple[int, int, int]]:
 
 
 def _words(line: str) -> list[str]:
-    text = _DATE_THEN_TIME.sub(r"\1T\2", line.partition("#")[0].replace('"', "")).strip()
+    text = _DATE_THEN_TIME.sub(r"\1T\2", _COMMENT.sub("", line).replace('"', "")).strip()
     if text.startswith(";") or text.lower().startswith("sep="):
         return []
     # The first mark that comes often enough; a note or a decimal comma may hold another.

@@ -26,6 +26,7 @@ _ALIASES = {
 _LINES_TO_FIND_A_HEADER = 50
 _LONGEST_HEADER = 100_000
 _LATEST = 10_000 * MAX_TIME  # whole seconds are still exact as floats
+_GROUPED_BY_POINTS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _EMPTY = ("", "na", "n/a", "nan", "none", "null")
 
 
@@ -92,6 +93,11 @@ def _read_rows(
             if len(cells) <= max(wanted.values()):
                 raise csv.Error(f"{len(cells)} of the header's {len(header)} fields")
             for name, place in wanted.items():
+                if separator == ";" and _GROUPED_BY_POINTS.fullmatch(cells[place]):
+                    raise InputError(
+                        f"{path}, line {numbers[-1]}: in a file with semicolons, the point in "
+                        f"{quote(cells[place])} may group thousands. Save it without grouping."
+                    )
                 columns[name].append(cells[place])
     except csv.Error as error:
         raise InputError(
