@@ -14,10 +14,11 @@ if TYPE_CHECKING:
     from bide.batch.check import check
     from bide.batch.disciplines import discipline
     from bide.batch.facts import describe
-    from bide.batch.formats import read
+    from bide.batch.formats.logs import read
     from bide.batch.formats.output import write
     from bide.batch.orders import order
     from bide.batch.policy import policies
+    from bide.batch.site import read_slurm_config
     from bide.batch.synthetic import generate
     from bide.batch.workload import Workload
     from bide.studies.compare import compare
@@ -44,6 +45,7 @@ __all__ = [
     "order",
     "policies",
     "read",
+    "read_slurm_config",
     "replay",
     "train",
     "why",
@@ -56,10 +58,11 @@ _HOMES = {
     "batch.check": ("check",),
     "batch.disciplines": ("discipline",),
     "batch.facts": ("describe",),
-    "batch.formats": ("read",),
+    "batch.formats.logs": ("read",),
     "batch.formats.output": ("write",),
     "batch.orders": ("order",),
     "batch.policy": ("policies",),
+    "batch.site": ("read_slurm_config",),
     "batch.synthetic": ("generate",),
     "batch.workload": ("Workload",),
     "studies.compare": ("compare",),

@@ -15,6 +15,10 @@ class InputError(ValueError):
     """Bad input. The message says where, quotes the value and says what to do."""
 
 
+class UnknownFormatError(InputError):
+    """The file is not of the kind that is wanted at all. In a folder, it is passed over."""
+
+
 class Caveat(UserWarning):
     """The work went on, but something limits how far its result can be trusted."""
 

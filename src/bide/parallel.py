@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 from bide.errors import require_whole
@@ -39,6 +40,22 @@ def parallel_map(
     finally:
         cancelled.set()
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def one_ahead(items: Iterable[Item]) -> Iterator[Item]:
+    """The same items, with a thread making the next while the caller works on this one."""
+    remaining, pool = iter(items), ThreadPoolExecutor(1)
+
+    def take() -> list[Item]:
+        return list(islice(remaining, 1))
+
+    try:
+        coming = pool.submit(take)
+        while taken := coming.result():
+            coming = pool.submit(take)
+            yield taken.pop()
+    finally:
+        pool.shutdown(wait=False)
 
 
 def stop_if_cancelled() -> None:

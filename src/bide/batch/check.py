@@ -7,7 +7,7 @@ from polars import col
 
 from bide.batch.formats.schedules import read_schedule
 from bide.batch.workload import Workload, require_workload
-from bide.reading import PathLike
+from bide.sources import PathLike
 
 _TOLERANCE = 1e-6
 _FAULT = {

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from bide.batch.limits import MAX_PROCS, MAX_TIME
 from bide.durations import parse_duration
 from bide.errors import InputError, quote
-from bide.reading import PathLike, read_blocks
+from bide.reading import read_blocks
+from bide.sources import PathLike
 
 _MAX_ROWS = 100_000
 _NAMES = {"begin": 0, "start": 0, "end": 1, "processors": 2, "procs": 2, "cpus": 2}

@@ -15,7 +15,7 @@ from bide.batch.formats import read
 from bide.batch.workload import Workload
 from bide.compiled import bound
 from bide.errors import InputError, quote, require_whole
-from bide.reading import PathLike
+from bide.sources import PathLike
 
 Observation = NDArray[np.float32]
 _LARGEST_FEATURE = 8.0  # the log scale of any time that the engine can hold

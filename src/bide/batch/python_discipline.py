@@ -35,7 +35,7 @@ class Job:
     request: int
     predicted: int
     procs: int
-    user: int
+    user: int | str
     start: int | None
     run: int | None
     _index: int = field(repr=False)
@@ -49,10 +49,10 @@ class Job:
 class Situation:
     """What `decide` is handed. It is live: yielding a job starts it at once."""
 
-    def __init__(self, view: View, job_ids: pl.Series) -> None:
+    def __init__(self, view: View, logged: pl.DataFrame) -> None:
         self.finished: list[Job] = []
         """The jobs that have ended since the last call."""
-        self._view, self._job_ids = view, job_ids
+        self._view, self._job_ids, self._users = view, logged["job_id"], logged["user"]
         self._fits_now = bound(_fits_now, view, 0)
         self._jobs: dict[int, Job] = {}
         self._alarms: list[int] = []
@@ -96,10 +96,10 @@ class Situation:
 
     def _meet(self, index: int) -> Job:
         view = self._view
-        details = view.jobs[index]
+        details, user = view.jobs[index], self._users[index]
         job = self._jobs[index] = Job(
             id=self._job_ids[index],
-            user=int(view.users[details["user"]]["id"]),
+            user=-1 if user is None else user,
             start=None,
             run=None,
             _index=index,
@@ -112,10 +112,10 @@ class Situation:
 class PythonDiscipline:
     """Answers the engine for one replay."""
 
-    def __init__(self, own: OwnDiscipline, state: State, job_ids: pl.Series) -> None:
+    def __init__(self, own: OwnDiscipline, state: State, logged: pl.DataFrame) -> None:
         self._name, self._state = own.name, state
         self._advance, self._apply = bound(advance, state), bound(apply, state, 0)
-        self._situation = Situation(state.visible, job_ids)
+        self._situation = Situation(state.visible, logged)
         self._idle_calls = 0
         self._ends: list[tuple[int, int]] = []
         with in_users_code(f"discipline {own.name!r}"):

@@ -61,7 +61,7 @@ class Simulator:
     ) -> None:
         self.seconds = 0.0
         """Time spent in replays, without compiling or loading."""
-        self._driver, self._job_ids = driver, workload.jobs["job_id"]
+        self._driver, self._logged = driver, workload.jobs.select("job_id", "user")
         self._length = length or len(workload)
         self._state = new_state(
             workload, driver.policy, inspected=driver.inspects, capacity=self._length, log=log
@@ -76,7 +76,7 @@ class Simulator:
         view.rules["watched"] = watch[0] if watch else NO_JOB
         run: Callable[[], int] = partial(self._driver.run, state)
         if policy.custom:
-            run = PythonDiscipline(policy.custom, state, self._job_ids[first:]).run
+            run = PythonDiscipline(policy.custom, state, self._logged[first:]).run
         began = time.perf_counter()
         restart(state, first, self._length)
         with reporting_bad_keys(policy):

@@ -13,9 +13,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from bide.batch.downtime import read_downtime
+from bide.batch.labels import NAMED, id_numbers, in_turn, label_numbers
 from bide.batch.limits import MAX_PROCS, MAX_ROWS, MAX_TIME
 from bide.errors import InputError, caveat, quote, require_number, require_seed, require_whole
-from bide.reading import PathLike
+from bide.sources import PathLike
+
+UNITS = {"cpus": "processors", "nodes": "nodes", "gpus": "GPUs"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,12 +41,18 @@ class Workload:
     load: float = 1.0
     downtime: tuple[tuple[int, int, int], ...] = ()
     """Rows of begin, end and processors."""
+    origin: int | None = None
+    """The date at which the log's clock reads 0, in seconds from 1970, if that is known."""
+    resource: str = "cpus"
+    """What a processor is: cpus, nodes or gpus."""
+    sized_by: str = "log"
+    """Where `procs` is from: log, option, slurm_config or estimate."""
 
     def __len__(self) -> int:
         return self.jobs.height
 
     def __repr__(self) -> str:
-        return f"<Workload {self.name}: {len(self):,} jobs on {self.procs:,} processors>"
+        return f"<Workload {self.name}: {len(self):,} jobs on {self.procs:,} {UNITS[self.resource]}>"
 
     def part(self, begin: float, end: float) -> "Workload":
         """The jobs from fraction `begin` up to fraction `end`."""
@@ -86,7 +95,7 @@ class Workload:
                 f"{self.name} has jobs wider than {procs:,} processors. "
                 f"Read it with procs={procs}, which skips and counts them."
             )
-        return replace(self, procs=int(procs))
+        return self if procs == self.procs else replace(self, procs=int(procs), sized_by="option")
 
     def with_downtime(self, downtime: PathLike | Iterable[tuple[int, int, int]]) -> "Workload":
         """The same jobs, with a file or with rows of begin, end and processors out of service."""
@@ -111,6 +120,18 @@ class Workload:
         """The same jobs, each asking for its true run time. No real scheduler knows that."""
         return replace(self, jobs=self.jobs.with_columns(request="run"), exact_requests=True)
 
+    def anonymized(self) -> "Workload":
+        """The same jobs with `user1`, `user2` and so on for names. Every replay stays the same."""
+        jobs = self.jobs
+        names = {name: name + in_turn(jobs[name]).cast(pl.String) for name in NAMED if name in jobs}
+        numbers = {f"logged_{name}": numbers_of(self, name) for name in ("user", "application")}
+        ids = jobs["job_id"]
+        if ids.dtype == pl.String:  # PBS adds its server's name, and a table's ids may be anything
+            numbered = id_numbers(ids)["number"].is_not_null()
+            others = "job" + in_turn(ids).cast(pl.String)
+            ids = ids.str.extract(r"^([0-9_+,:%\[\]-]*[0-9\]])").zip_with(numbered, others)
+        return replace(self, jobs=jobs.with_columns(job_id=ids, **names, **numbers), name="the log")
+
     @cached_property
     def sha256(self) -> str:
         """A hash of what a replay depends on, the same however the file was saved."""
@@ -118,7 +139,7 @@ class Workload:
         digest.update(np.array(self.downtime, "<i8").tobytes())
         for name in ("submit", "run", "request", "procs"):
             digest.update(column(self, name).astype("<i8", copy=False).data)
-        digest.update(self.jobs["user"].fill_null(-1).to_numpy().astype("<i8").data)
+        digest.update(numbers_of(self, "user").to_numpy().astype("<i8").data)
         return digest.hexdigest()
 
 
@@ -137,6 +158,12 @@ def column(workload: Workload, name: str) -> NDArray[np.int64]:
     values = np.ascontiguousarray(workload.jobs[name].to_numpy(), np.int64).view()
     values.flags.writeable = False
     return values
+
+
+def numbers_of(workload: Workload, name: str) -> pl.Series:
+    """The users or the applications as numbers that stay the same in any copy of the log."""
+    logged = workload.jobs.get_column(f"logged_{name}", default=None)
+    return label_numbers(workload.jobs[name]) if logged is None else logged
 
 
 def draw_windows(workload: Workload, count: int, length: int, seed: int) -> NDArray[np.int64]:
@@ -159,7 +186,9 @@ def fingerprints(workload: Workload) -> NDArray[np.uint64]:
     """
     marks = np.zeros(len(workload), np.uint64)
     jobs = workload.jobs
-    for values in (jobs["job_id"], _logged_submit(workload), jobs["run"], jobs["procs"]):
+    number, task = id_numbers(jobs["job_id"])
+    ids = number.fill_null(0) + (task + 1).fill_null(0) * (1 << 32)
+    for values in (ids, _logged_submit(workload), jobs["run"], jobs["procs"]):
         marks = (marks ^ values.to_numpy().astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
         marks ^= marks >> np.uint64(29)
     return marks

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from bide.batch.formats import read
+from bide.batch.formats.logs import read
 from bide.batch.limits import MAX_PROCS
 from bide.batch.workload import Workload
 from bide.errors import (
@@ -23,7 +23,7 @@ from bide.errors import (
     require_whole,
 )
 from bide.progress import Progress
-from bide.reading import open_binary
+from bide.sources import open_binary
 from bide.studies.breakdown import GROUPINGS
 from bide.studies.compare import what_ifs
 from bide.studies.trial import Trial, parse_windows, require_trim

@@ -9,7 +9,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from bide.errors import InputError, quote
-from bide.reading import PathLike, open_binary
+from bide.sources import PathLike, open_binary
 from bide.writing import whole_file
 
 FORMAT_VERSION = 1

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from bide.reading import PathLike
+from bide.sources import PathLike
 from bide.writing import check_writable, format_suffix, whole_file
 
 _SUFFIXES = (".png", ".svg")

@@ -12,7 +12,7 @@ from bide.batch.policy import Policy, parse_policy
 from bide.batch.simulation import Driver, classic_driver
 from bide.batch.workload import Workload
 from bide.errors import InputError, caveat
-from bide.reading import PathLike
+from bide.sources import PathLike
 
 
 class Decides(Protocol):

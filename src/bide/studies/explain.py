@@ -13,7 +13,7 @@ from bide.batch.workload import Workload
 from bide.errors import InputError
 from bide.learn.dense import Floats
 from bide.progress import Progress, silent
-from bide.reading import PathLike
+from bide.sources import PathLike
 from bide.report.charts import check_chart_path, save_explanation
 from bide.studies.contestants import PolicyLike, driver_of, resolve
 from bide.studies.trial import Outcome, Trial, Windows

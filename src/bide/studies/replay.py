@@ -3,12 +3,13 @@
 import polars as pl
 
 from bide.batch.agents.model import Model
-from bide.batch.formats.output import check_schedule_path, write_schedule
+from bide.batch.formats.output import ScheduleFile
 from bide.batch.metrics import Schedule
 from bide.batch.simulation import job_table
 from bide.batch.workload import Workload, require_workload
+from bide.errors import InputError
 from bide.progress import Progress, silent
-from bide.reading import PathLike
+from bide.sources import PathLike
 from bide.studies.contestants import Contestant, PolicyLike, driver_of, resolve, warn_if_unfair
 from bide.studies.trial import Outcome, Trial, Windows
 
@@ -20,20 +21,33 @@ def replay(
     windows: Windows = None,
     seed: int = 0,
     out: PathLike | None = None,
+    out_format: str | None = None,
     progress: Progress = silent,
 ) -> pl.DataFrame:
-    """A row a job, with its start and wait. `out` also saves it as .csv, .parquet or .swf."""
+    """A row a job, with its start and wait.
+
+    `out` also saves it as .csv, .parquet or .swf, or with `out_format="batsim"` as its jobs.csv.
+    """
     require_workload(workload)
     contestant = resolve(policy)
-    if out is not None:
-        check_schedule_path(out, windows is not None)
+    file = schedule_file(out, out_format, windows is not None)
     if isinstance(contestant, Model):
         warn_if_unfair(contestant, workload)
-    return run_replay(Trial(workload, windows, seed), contestant, out, progress)[1]
+    return run_replay(Trial(workload, windows, seed), contestant, file, progress)[1]
+
+
+def schedule_file(out: PathLike | None, format: str | None, windows: bool) -> ScheduleFile | None:
+    if out is None:
+        if format is not None:
+            raise InputError("--out-format is that of --out. Name a file to write.")
+        return None
+    file = ScheduleFile(out, format)
+    file.check(windows)
+    return file
 
 
 def run_replay(
-    trial: Trial, contestant: Contestant, out: PathLike | None, progress: Progress
+    trial: Trial, contestant: Contestant, out: ScheduleFile | None, progress: Progress
 ) -> tuple[Outcome, pl.DataFrame]:
     tables: list[pl.DataFrame] = []
 
@@ -44,5 +58,5 @@ def run_replay(
     outcome = trial.run(driver_of(contestant), progress, keep)
     table = pl.concat(tables)
     if out is not None:
-        write_schedule(table, trial.workload, outcome.row["policy"], out, progress)
+        out.write(table, trial.workload, outcome.row["policy"], progress)
     return outcome, table

@@ -10,7 +10,7 @@ from bide.batch.agents.model import AGENTS, Model, load
 from bide.batch.workload import Workload, fingerprints, require_workload
 from bide.errors import InputError, caveat, require_name
 from bide.progress import Progress, silent
-from bide.reading import PathLike
+from bide.sources import PathLike
 from bide.studies.simple import best_simple_policy
 from bide.writing import check_writable
 

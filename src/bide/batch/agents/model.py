@@ -14,7 +14,7 @@ from bide.batch.workload import Workload, fingerprints
 from bide.errors import InputError, quote
 from bide.learn.dense import Floats, weight_count
 from bide.learn.modelfile import Stored, damaged, read_model, write_model
-from bide.reading import PathLike
+from bide.sources import PathLike
 from bide.version import __version__
 
 AGENTS = {"inspector": InspectorSettings}

@@ -18,13 +18,13 @@ from bide.batch.engine.truth import CURSOR, END, Log, Truth
 from bide.batch.engine.view import EDGE, JOB, MACHINE, MEMO, NOT_STARTED, USER, Holes, View
 from bide.batch.engine.waiting import BadKeyError
 from bide.batch.policy import Policy
-from bide.batch.workload import Workload, column
+from bide.batch.workload import Workload, column, numbers_of
 from bide.errors import InputError
 
 
 def engine_log(workload: Workload) -> Log:
     """The workload's columns as the engine reads them."""
-    users = workload.jobs["user"].fill_null(-1).to_numpy()
+    users = numbers_of(workload, "user").to_numpy()
     ids = np.sort(pl.Series(users).unique().to_numpy())
     log = Log(
         user=np.searchsorted(ids, users).astype(np.int32),

@@ -6,9 +6,12 @@ import polars as pl
 
 from bide.batch.formats import swf
 from bide.batch.workload import Workload, require_workload
-from bide.errors import InputError
+from bide.errors import InputError, require_name
+from bide.tabular.cells import guarded
+from bide.batch.formats.batsim import jobs_csv
+from typing import NamedTuple
 from bide.progress import Progress, silent
-from bide.reading import PathLike
+from bide.sources import PathLike
 from bide.version import __version__
 from bide.writing import (
     check_writable,
@@ -19,7 +22,8 @@ from bide.writing import (
 )
 
 LOG_SUFFIXES = with_compressions(".swf")
-_SCHEDULE_SUFFIXES = (".parquet", *with_compressions(".csv"), *LOG_SUFFIXES)
+_CSV_SUFFIXES = with_compressions(".csv")
+_SCHEDULE_SUFFIXES = (".parquet", *_CSV_SUFFIXES, *LOG_SUFFIXES)
 _ROWS_A_WRITE = 250_000
 
 
@@ -30,25 +34,34 @@ def write(workload: Workload, path: PathLike, *, progress: Progress = silent) ->
     swf.write(workload, path, f"{workload.name}, written by bide {__version__}", progress)
 
 
-def check_schedule_path(path: PathLike, windows: bool) -> None:
-    if format_suffix(path, _SCHEDULE_SUFFIXES) in LOG_SUFFIXES and windows:
-        raise InputError(f"{path}: an SWF file cannot hold many windows. Write .csv or .parquet.")
-    check_writable(path)
+class ScheduleFile(NamedTuple):
+    path: PathLike
+    format: str | None = None
+    """`batsim`, or None for bide's own columns."""
 
+    def check(self, windows: bool) -> None:
+        """Fail now, before the replay."""
+        if self.format is not None:
+            require_name("format", self.format, ["batsim"])
+        suffix = format_suffix(self.path, _CSV_SUFFIXES if self.format else _SCHEDULE_SUFFIXES)
+        if windows and (self.format or suffix in LOG_SUFFIXES):
+            kind = "Batsim's jobs.csv" if self.format else "an SWF file"
+            raise InputError(f"{self.path}: {kind} cannot hold many windows. Write .csv or .parquet.")
+        check_writable(self.path)
 
-def write_schedule(
-    table: pl.DataFrame, workload: Workload, policy: str, path: PathLike, progress: Progress
-) -> None:
-    suffix = format_suffix(path, _SCHEDULE_SUFFIXES)
-    if suffix in LOG_SUFFIXES:
-        replayed = replace(workload, jobs=workload.jobs.with_columns(recorded_wait=table["wait"]))
-        swf.write(replayed, path, f"waits are those of {policy} in bide {__version__}", progress)
-    elif suffix == ".parquet":
-        with whole_file(path) as file:
-            table.write_parquet(file)
-    else:
-        with whole_text_file(path) as file:
-            for first in range(0, len(table), _ROWS_A_WRITE):
-                rows = table.slice(first, _ROWS_A_WRITE)
-                file.write(rows.write_csv(include_header=first == 0).encode())
-                progress("Writing", (first + len(rows)) / len(table))
+    def write(self, table: pl.DataFrame, workload: Workload, policy: str, progress: Progress) -> None:
+        suffix = format_suffix(self.path, _SCHEDULE_SUFFIXES)
+        if suffix in LOG_SUFFIXES:
+            replayed = replace(workload, jobs=workload.jobs.with_columns(recorded_wait=table["wait"]))
+            note = f"waits are those of {policy} in bide {__version__}"
+            swf.write(replayed, self.path, note, progress)
+        elif suffix == ".parquet":
+            with whole_file(self.path) as file:
+                table.write_parquet(file)
+        else:
+            table = jobs_csv(table, workload.procs) if self.format else table
+            with whole_text_file(self.path) as file:
+                for first in range(0, len(table), _ROWS_A_WRITE):
+                    rows = table.slice(first, _ROWS_A_WRITE).with_columns(guarded(pl.col(pl.String)))
+                    file.write(rows.write_csv(include_header=first == 0).encode())
+                    progress("Writing", (first + len(rows)) / len(table))

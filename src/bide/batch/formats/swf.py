@@ -6,7 +6,7 @@ A row is 18 numbers with -1 for unknown, and `;` starts a comment.
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -14,11 +14,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from bide.batch.cleaning import Rows
-from bide.batch.limits import MAX_PROCS, MAX_ROWS, MAX_TIME
+from bide.batch.labels import NAMED, in_turn
+from bide.batch.limits import EPOCH_TIMES_FROM, MAX_PROCS, MAX_ROWS, MAX_TIME
 from bide.batch.workload import Workload
 from bide.errors import InputError, quote
 from bide.progress import Progress, silent
-from bide.reading import Block, PathLike, read_blocks
+from bide.reading import Block
+from bide.sources import PathLike
 from bide.writing import whole_text_file
 
 _MAX_ID = 2**53 - 1  # rows are parsed as floats, which are exact up to here
@@ -55,41 +57,50 @@ _LIMITS = np.array([field.limit for field in FIELDS])
 _ALLOCATED, _REQUESTED = 4, 7
 _REQUIRED = ("job_id", "submit", "run", "request", "procs")
 _SIZE = re.compile(r"^\s*;+\s*(MaxProcs|MaxNodes)\s*:\s*([0-9]+(?:,[0-9]{3})*)", re.I)
+_ORIGIN = re.compile(r"\s*;+\s*UnixStartTime\s*:\s*([0-9]{1,10})\b", re.I)
+_LIKE_SWF = re.compile(r"\s*(?:;(?!;)|(?:-?[0-9.]+\s+){3}-?[0-9])")
+_STATUSES = {"COMPLETED": 1, "COMPLETED_SUCCESSFULLY": 1, "CANCELLED": 5, "": -1}
 _ROWS_A_WRITE = 250_000
 
 
-def read_rows(path: PathLike, progress: Progress = silent) -> Rows:
-    sizes: dict[str, int] = {}
+def recognise(lines: Sequence[str]) -> bool:
+    rows = [line for line in lines if line.partition(";")[0].strip()]
+    return bool(rows) and _parse(rows[:1]) is not None
+
+
+def may_be(lines: Sequence[str]) -> bool:
+    """Whether to read it as SWF all the same, and so name its first faulty line."""
+    return any(_LIKE_SWF.match(line) for line in lines)
+
+
+def read_rows(files: Iterable[tuple[str, Iterable[Block]]]) -> Rows:
+    """Several files share one clock, by their UnixStartTime if each has one."""
     # A bytearray grows in place, where joining blocks would hold the log twice.
     stores: dict[str, bytearray] = defaultdict(bytearray)
-    count = 0
-    for block in read_blocks(path, progress):
-        lines = block.text.split("\n")
-        if ";" in block.text:
-            sizes = dict(_stated_sizes(path, block.first_line, lines)) | sizes
-        table = _parse(lines)
-        if table is None:
-            _refuse(path, block)
-        count += len(table)
-        if count > MAX_ROWS:
-            raise InputError(f"{path}: over {MAX_ROWS:,} rows. Split the log.")
-        for name, values in _columns(table).items():
-            stores[name] += values.astype(np.int64).tobytes()
-    if not count:
-        raise InputError(f"{path}: the file has no job rows. It is empty, or only comments.")
+    counts, headers = [], []
+    for name, blocks in files:
+        counts.append(0)
+        headers.append(_read_file(name, blocks, stores, counts))
+    origins = [header["unixstarttime"] for header in headers if "unixstarttime" in header]
+    origin = min(origins) if len(origins) == len(headers) else None
+    if origin is not None and max(origins) > origin:
+        submit = np.frombuffer(stores["submit"], np.int64)
+        submit += np.repeat(np.array(origins) - origin, counts) * (submit >= 0) * (submit < EPOCH_TIMES_FROM)
     columns = {name: _series(name, stores.pop(name)) for name in list(stores)}
-    return Rows(columns, sizes.get("maxprocs") or sizes.get("maxnodes"))
+    machine = max(header.get("maxprocs") or header.get("maxnodes") or 0 for header in headers)
+    return Rows(columns, machine or None, origin=origin or None)
 
 
 def write(workload: Workload, path: PathLike, note: str, progress: Progress = silent) -> None:
-    jobs = workload.jobs
+    jobs = _as_numbers(workload.jobs)
     header = (
         f"; Version: 2.2\n; Note: {' '.join(note.split())}\n"
         f"; MaxJobs: {len(jobs)}\n; MaxRecords: {len(jobs)}\n; MaxProcs: {workload.procs}\n"
-    )
+    ) + (f"; UnixStartTime: {workload.origin}\n" if workload.origin else "")
     values = {name: pl.col(name) for name in jobs.columns}
-    if not workload.exact_requests:  # a stand-in must not come back as the user's own request
-        values["request"] = pl.when("has_request").then("request")
+    if not workload.exact_requests:  # the run time must not come back as the user's own request
+        own = pl.col("has_request") | (pl.col("request") != pl.col("run"))
+        values["request"] = pl.when(own).then("request")
     fields = [values.get(f.column or "", pl.lit(-1)).alias(f.title) for f in FIELDS]
     with whole_text_file(path) as file:
         file.write(header.encode(errors="replace"))
@@ -101,7 +112,44 @@ def write(workload: Workload, path: PathLike, note: str, progress: Progress = si
             progress("Writing", (first + len(rows)) / len(jobs))
 
 
-def _stated_sizes(path: PathLike, first_line: int, lines: list[str]) -> Iterator[tuple[str, int]]:
+def _as_numbers(jobs: pl.DataFrame) -> pl.DataFrame:
+    """SWF has no text, so names are numbered in turn, and so are jobs."""
+
+    def fits(values: pl.Series) -> bool:
+        return values.dtype.is_integer() and values.is_between(-1, _MAX_ID).all()
+
+    numbers = {name: in_turn(jobs[name]) for name in NAMED if name in jobs and not fits(jobs[name])}
+    if not fits(jobs["job_id"]):
+        numbers["job_id"] = pl.int_range(1, len(jobs) + 1, eager=True)
+    if "status" in jobs and not fits(jobs["status"]):
+        status = jobs["status"].cast(pl.String).str.to_uppercase().fill_null("")
+        numbers["status"] = status.replace_strict(_STATUSES, default=0)
+    return jobs.with_columns(**numbers)
+
+
+def _read_file(
+    name: str, blocks: Iterable[Block], stores: dict[str, bytearray], counts: list[int]
+) -> dict[str, int]:
+    """Adds to `stores` and to the last of `counts`, and gives what the header states."""
+    stated: dict[str, int] = {}
+    for block in blocks:
+        lines = block.text.split("\n")
+        if ";" in block.text:
+            stated = dict(_stated(name, block.first_line, lines)) | stated
+        table = _parse(lines)
+        if table is None:
+            _refuse(name, block)
+        counts[-1] += len(table)
+        if sum(counts) > MAX_ROWS:
+            raise InputError(f"{name}: over {MAX_ROWS:,} rows. Split the log.")
+        for key, values in _columns(table).items():
+            stores[key] += values.astype(np.int64).tobytes()
+    if not counts[-1]:
+        raise InputError(f"{name}: the file has no job rows. It is empty, or only comments.")
+    return stated
+
+
+def _stated(path: PathLike, first_line: int, lines: list[str]) -> Iterator[tuple[str, int]]:
     """Last line first, so that in a dict the first statement wins."""
     for number, line in reversed(list(enumerate(lines, first_line))):
         if found := _SIZE.match(line):
@@ -112,6 +160,8 @@ def _stated_sizes(path: PathLike, first_line: int, lines: list[str]) -> Iterator
                     f"of {MAX_PROCS:,}. Correct the header."
                 )
             yield found[1].lower(), int(size)
+        elif found := _ORIGIN.match(line):
+            yield "unixstarttime", int(found[1])
 
 
 def _parse(lines: list[str]) -> NDArray[np.float64] | None:

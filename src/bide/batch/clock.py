@@ -1,0 +1,52 @@
+"""A time that a user names: a date, or a distance from the log's zero."""
+
+import re
+from datetime import UTC, date, datetime
+from typing import NamedTuple
+
+import polars as pl
+
+from bide.batch.limits import MAX_TIME
+from bide.durations import parse_duration
+from bide.errors import InputError, quote
+
+Moment = str | int | date
+
+
+class When(NamedTuple):
+    text: str
+    seconds: int
+    counts_from: str
+    """`1970` for a date, `zero` for a duration, and `clock` for a number on the log's clock."""
+
+    def on_clock(self, zero: int, origin: int | None) -> int:
+        """`origin` is the date, in seconds from 1970, at which the log's clock reads 0."""
+        if self.counts_from != "1970":
+            return self.seconds + (zero if self.counts_from == "zero" else 0)
+        if origin is None:
+            raise InputError(
+                f"{quote(self.text)} is a date, but the log counts seconds from its own start. "
+                "Write seconds, or a time like 30d."
+            )
+        return self.seconds - origin
+
+
+def parse_when(option: str, given: Moment, timezone: str | None) -> When:
+    text = str(given).strip()
+    try:
+        if re.fullmatch("[0-9]{1,12}", text) and int(text) <= MAX_TIME:
+            return When(text, int(text), "clock")
+        if not re.match("[0-9]{4}-", text):
+            return When(text, parse_duration(text), "zero")
+        moment = datetime.fromisoformat(text + "-01" * (len(text) == len("2024-03")))
+    except ValueError:
+        raise InputError(
+            f"{option} {quote(text)}: write a date like 2024-03-01 or 2024-03-01T08:00, "
+            "or the time since the log began, like 30d."
+        ) from None
+    if moment.tzinfo is None and timezone is not None:
+        zoned = pl.Series([moment]).dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null")
+        if zoned.has_nulls():
+            raise InputError(f"{option} {quote(text)}: clocks in {timezone} skip that time.")
+        return When(text, zoned.dt.epoch("s")[0], "1970")
+    return When(text, int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()), "1970")

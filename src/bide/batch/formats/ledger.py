@@ -1,0 +1,127 @@
+"""The records of all of a log's files, gathered into the rows that cleaning takes."""
+
+from collections import Counter
+from dataclasses import replace
+
+import polars as pl
+
+from bide.batch.cleaning import Rows
+from bide.batch.formats.records import LABELS, STRAY, Parsed, Records, parse
+from bide.batch.labels import id_numbers
+from bide.batch.limits import EPOCH_TIMES_FROM, MAX_ROWS
+from bide.errors import InputError, caveat
+from bide.parallel import parallel_map
+from bide.tabular.cells import FILE
+from bide.tabular.spelling import Spelling
+
+TWICE = "listed twice"
+_SAME_JOB = ("job_id", "submit", "recorded_wait", "run", "procs")
+
+
+class Ledger:
+    def __init__(self, name: str, spelling: Spelling) -> None:
+        self.skipped: Counter[str] = Counter()
+        self.machine: int | None = None
+        self.ties_by_id = True
+        """Accounting files list jobs as they end, so their order would give the future away."""
+        self._name, self._spelling = name, spelling
+        self._batches: list[Parsed | Records] = []
+        self._files: list[str] = []
+        self._resources: set[str] = set()
+        self._accounting, self._count = True, 0
+
+    def add(self, records: Records) -> None:
+        """A batch whose spelling is in doubt is kept as text, until all the others are seen."""
+        self._resources.add(records.resource)
+        self._accounting &= records.accounting
+        self._count += len(records.cells.frame)
+        if self._count > MAX_ROWS:
+            raise InputError(f"{self._name}: over {MAX_ROWS:,} rows. Split the log.")
+        if records.cells.frame.is_empty():
+            self.skipped[STRAY] += records.cells.strays
+            return
+        self._files.append(records.cells.frame[FILE][0])
+        while True:
+            shown, spelling = set(self._spelling.shown), replace(self._spelling, patient=True)
+            parsed = parse(records, spelling)
+            if spelling.shown - {"point", "seconds"} <= shown:
+                break
+        self._batches.append(records if spelling.doubted else parsed)
+
+    def rows(self) -> Rows:
+        if len(self._resources) > 1:
+            raise InputError(f"{self._name}: only some of the rows give CPUs. Give --resource nodes.")
+        frames, cut_names = [], False
+        places = {file: place for place, file in enumerate(dict.fromkeys(self._files))}
+        for file in self._files:
+            batch = self._batches.pop(0)
+            batch = batch if isinstance(batch, Parsed) else parse(batch, self._spelling)
+            frames.append(batch.jobs.with_columns(file=pl.lit(places[file], pl.UInt32)))
+            self.skipped += batch.skipped
+            cut_names |= batch.cut_names
+        if cut_names:
+            caveat(
+                f"In {self._name}, fixed width has cut some names of users or partitions, so two "
+                "may pass for one. Export it with sacct -P."
+            )
+        columns = pl.concat(frames).to_dict() if frames else {}
+        del frames
+        if columns:
+            self._tidy(columns)
+        resource = self._resources.pop() if self._resources else "cpus"
+        return Rows(columns, self.machine, dict(+self.skipped), resource=resource)
+
+    def _tidy(self, columns: dict[str, pl.Series]) -> None:
+        """A few columns at a time, so that a large log is never held twice."""
+        for name in ("job_id", *LABELS):
+            columns[name] = _as_numbers_if_all_are(columns[name])
+        order = self._order(columns)
+        del columns["file"]
+        columns["job_id"] = _numbered(columns["job_id"])
+
+        def put_in_order(name: str) -> None:
+            columns[name] = columns[name].gather(order)
+
+        parallel_map(put_in_order, list(columns), threads=2)
+        columns["submit"] = _without_false_zeros(columns["submit"])
+        for name in ("submit", "run", "request", "procs"):
+            columns[name] = columns[name].fill_null(-1)
+
+    def _order(self, columns: dict[str, pl.Series]) -> pl.Series:
+        """The rows to keep, in arrival order."""
+        keys = columns["submit"].to_frame()
+        if self.ties_by_id and not (numbers := id_numbers(columns["job_id"]))["number"].has_nulls():
+            keys = keys.hstack(numbers)
+        keys = keys.with_row_index("row").sort(keys.columns, maintain_order=True)
+        if not self._accounting and len(set(self._files)) == 1:
+            return keys["row"]
+        # Exports of neighbouring spans both list a job that straddles them.
+        as_last = pl.all_horizontal(pl.exclude("row").eq_missing(pl.exclude("row").shift()))
+        rows = keys.filter(as_last | as_last.shift(-1))["row"]
+        alike = pl.DataFrame({name: columns[name].gather(rows) for name in (*_SAME_JOB, "file")})
+        listing = pl.col("row" if self._accounting else "file")
+        later = (listing > listing.min().over(_SAME_JOB)) & pl.col("job_id").is_not_null()
+        again = alike.with_columns(rows).filter(later)["row"]
+        self.skipped[TWICE] += len(again)
+        return keys["row"].filter(~keys["row"].is_in(again.implode()))
+
+
+def _as_numbers_if_all_are(text: pl.Series) -> pl.Series:
+    if text.head(100).cast(pl.Int64, strict=False).count() < text.head(100).count():
+        return text
+    numbers = text.cast(pl.Int64, strict=False)
+    return numbers if numbers.cast(pl.String).eq_missing(text).all() else text
+
+
+def _numbered(ids: pl.Series) -> pl.Series:
+    """A job with no id gets its place among the rows that ran."""
+    if not ids.has_nulls():
+        return ids
+    return ids.fill_null(pl.int_range(1, len(ids) + 1, eager=True).cast(ids.dtype))
+
+
+def _without_false_zeros(submit: pl.Series) -> pl.Series:
+    """Among dates, 1970-01-01 stands for unknown."""
+    later = submit.filter(submit > 0)
+    dated = len(later) and (later >= EPOCH_TIMES_FROM).all()
+    return submit.replace(0, None) if dated else submit

@@ -1,0 +1,182 @@
+"""The bytes of files, folders, archives and pipes: unpacked, and within the limits on size."""
+
+import io
+import os
+import tarfile
+import zipfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, NamedTuple
+
+from bide.compression import COMPRESSIONS, UNPACKING_ERRORS
+from bide.errors import InputError
+from bide.progress import Progress, silent
+
+PathLike = str | os.PathLike[str]
+
+MAX_UNPACKED = 16 << 30
+MAX_UNPACKING_RATIO = 200  # real logs reach about 20
+_RATIO_APPLIES_FROM = 32 << 20
+_BUFFER = 1 << 16
+# zipfile raises RuntimeError for a password or a method that it lacks.
+_DAMAGE = (*UNPACKING_ERRORS, tarfile.TarError, zipfile.BadZipFile, RuntimeError, UnicodeError)
+
+
+class Source(NamedTuple):
+    name: str
+    stream: io.BufferedReader
+    """Unpacked, and good only until the next source is taken."""
+    found: bool = False
+    """It lay in a folder or an archive, so the user did not name it."""
+
+
+def open_binary(path: PathLike) -> io.BufferedReader:
+    try:
+        return Path(path).open("rb")
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file. Check the path.") from None
+    except IsADirectoryError:
+        raise InputError(f"{path}: this is a folder. Name a file.") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}).") from None
+
+
+@contextmanager
+def open_source(path: PathLike, progress: Progress = silent) -> Iterator[Source]:
+    """One file, which may be compressed."""
+    with open_binary(path) as file:
+        stream = _Meter(str(path), file, progress).unpack(file)
+        if _is_archive(stream):
+            raise InputError(
+                f"{path}: this is a zip or tar archive. Unpack it and name the file in it."
+            )
+        yield Source(str(path), stream)
+
+
+def sources(paths: Sequence[PathLike], progress: Progress = silent) -> Iterator[Source]:
+    """Each file named, and each in a folder or an archive that is named. Not hidden ones."""
+    files = [(file, file != path) for path in map(os.fspath, paths) for file in _files_at(path)]
+    for place, (name, found) in enumerate(files):
+
+        def report(step: str, done: float, place: int = place) -> None:
+            progress(step, (place + done) / len(files))
+
+        with open_binary(name) as file:
+            meter = _Meter(name, file, report)
+            stream = meter.unpack(file)
+            if not _is_archive(stream):
+                yield Source(name, stream, found)
+                continue
+            with _noting_damage(name):
+                for inner, member in _members(name, file, stream, meter):
+                    if not _is_hidden(inner):
+                        yield Source(f"{name}/{inner}", meter.unpack(member, depth=3), True)
+
+
+def _files_at(path: str) -> list[str]:
+    if not os.path.isdir(path):  # noqa: PTH112, since Path.is_dir raises for a long name
+        return [path]
+    files = sorted(
+        str(file)
+        for file in Path(path).rglob("*")
+        if not _is_hidden(file.relative_to(path).as_posix()) and file.is_file()
+    )
+    if not files:
+        raise InputError(f"{path}: this folder has no files. Check the path.")
+    return files
+
+
+def _is_hidden(relative: str) -> bool:
+    parts = PurePosixPath(relative).parts
+    return any(part.startswith((".", "__MACOSX")) and part != ".." for part in parts)
+
+
+def _is_archive(stream: io.BufferedReader) -> bool:
+    head = stream.peek(262)
+    return head.startswith(b"PK\x03\x04") or head[257:263] in (b"ustar\0", b"ustar ")
+
+
+def _members(
+    name: str, file: io.BufferedReader, stream: io.BufferedReader, meter: "_Meter"
+) -> Iterator[tuple[str, IO[bytes]]]:
+    if not stream.peek(4).startswith(b"PK\x03\x04"):
+        with tarfile.open(fileobj=stream, mode="r|") as tar:
+            for entry in tar:
+                if entry.isfile() and (member := tar.extractfile(entry)):
+                    yield entry.name, member
+        while stream.read(_BUFFER):  # the checksum is at the very end
+            pass
+        return
+    if not file.seekable():
+        raise InputError(f"{name}: a zip archive cannot come through a pipe. Save it to a file.")
+    with zipfile.ZipFile(file) as archive:
+        if {"[Content_Types].xml", "content.xml"} & set(archive.namelist()):
+            raise InputError(f"{name}: this is a spreadsheet or a document. Save it as CSV.")
+        meter.taken = meter.size
+        meter.require_room(sum(entry.file_size for entry in archive.infolist()))
+        for inner in sorted(archive.namelist()):
+            if not inner.endswith("/"):
+                with archive.open(inner) as member:
+                    yield inner, member
+
+
+@contextmanager
+def _noting_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise InputError(
+            f"{name}: the file or archive is cut short or damaged ({error}). Copy it again."
+        ) from None
+
+
+class _Meter:
+    """Sets the bytes that each layer of one file gives against those taken from the disk."""
+
+    def __init__(self, name: str, file: io.BufferedReader, progress: Progress) -> None:
+        self.name, self.taken, self._progress = name, 0, progress
+        self.size = os.fstat(file.fileno()).st_size if file.seekable() else 0
+        self._given: Counter[int] = Counter()
+
+    def unpack(self, file: IO[bytes], depth: int = 0) -> io.BufferedReader:
+        stream = io.BufferedReader(_Layer(file, self, depth), _BUFFER)
+        for inner in (depth + 1, depth + 2):  # a download may be compressed again on its way
+            head = stream.peek(8)
+            for compression in COMPRESSIONS:
+                if head.startswith(compression.magic):
+                    layer = _Layer(compression.reader(stream), self, inner)
+                    stream = io.BufferedReader(layer, _BUFFER)
+        return stream
+
+    def count(self, depth: int, size: int) -> None:
+        self._given[depth] += size
+        if depth == 0:
+            self.taken += size
+            if self.size:
+                self._progress("Reading", min(1, self.taken / self.size))
+        self.require_room(self._given[depth])
+
+    def require_room(self, unpacked: int) -> None:
+        limit = min(MAX_UNPACKED, max(_RATIO_APPLIES_FROM, self.taken * MAX_UNPACKING_RATIO))
+        if unpacked > limit:
+            raise InputError(
+                f"{self.name}: unpacks to over {limit >> 20:,} MiB, past the limit for a "
+                "file of its size. If it is a real log, unpack it or split it."
+            )
+
+
+class _Layer(io.RawIOBase):
+    def __init__(self, inner: IO[bytes], meter: _Meter, depth: int) -> None:
+        self._inner, self._meter, self._depth = inner, meter, depth
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with _noting_damage(self._meter.name):
+            data = self._inner.read(len(buffer))
+        self._meter.count(self._depth, len(data))
+        buffer[: len(data)] = data
+        return len(data)
