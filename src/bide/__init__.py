@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from bide.batch.agents.model import Model, load
     from bide.batch.check import check
     from bide.batch.disciplines import discipline
-    from bide.batch.facts import describe
     from bide.batch.formats.logs import read
     from bide.batch.formats.output import write
     from bide.batch.orders import order
@@ -23,7 +22,9 @@ if TYPE_CHECKING:
     from bide.batch.workload import Workload
     from bide.studies.compare import compare
     from bide.studies.demo import demo
+    from bide.studies.describe import describe
     from bide.studies.explain import explain
+    from bide.studies.fidelity import fidelity
     from bide.studies.replay import replay
     from bide.studies.train import train
     from bide.studies.why import why
@@ -40,6 +41,7 @@ __all__ = [
     "describe",
     "discipline",
     "explain",
+    "fidelity",
     "generate",
     "load",
     "order",
@@ -57,7 +59,6 @@ _HOMES = {
     "batch.agents.model": ("Model", "load"),
     "batch.check": ("check",),
     "batch.disciplines": ("discipline",),
-    "batch.facts": ("describe",),
     "batch.formats.logs": ("read",),
     "batch.formats.output": ("write",),
     "batch.orders": ("order",),
@@ -67,7 +68,9 @@ _HOMES = {
     "batch.workload": ("Workload",),
     "studies.compare": ("compare",),
     "studies.demo": ("demo",),
+    "studies.describe": ("describe",),
     "studies.explain": ("explain",),
+    "studies.fidelity": ("fidelity",),
     "studies.replay": ("replay",),
     "studies.train": ("train",),
     "studies.why": ("why",),

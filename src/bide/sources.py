@@ -55,9 +55,9 @@ def open_source(path: PathLike, progress: Progress = silent) -> Iterator[Source]
         yield Source(str(path), stream)
 
 
-def sources(paths: Sequence[PathLike], progress: Progress = silent) -> Iterator[Source]:
+def sources(paths: Sequence[str], progress: Progress = silent) -> Iterator[Source]:
     """Each file named, and each in a folder or an archive that is named. Not hidden ones."""
-    files = [(file, file != path) for path in map(os.fspath, paths) for file in _files_at(path)]
+    files = [(file, file != path) for path in paths for file in _files_at(path)]
     for place, (name, found) in enumerate(files):
 
         def report(step: str, done: float, place: int = place) -> None:
@@ -141,7 +141,7 @@ class _Meter:
         self._given: Counter[int] = Counter()
 
     def unpack(self, file: IO[bytes], depth: int = 0) -> io.BufferedReader:
-        stream = io.BufferedReader(_Layer(file, self, depth), _BUFFER)
+        stream: io.BufferedReader[Any] = io.BufferedReader(_Layer(file, self, depth), _BUFFER)
         for inner in (depth + 1, depth + 2):  # a download may be compressed again on its way
             head = stream.peek(8)
             for compression in COMPRESSIONS:

@@ -78,7 +78,9 @@ def clean(rows: Rows, name: str, scope: Scope = _WHOLE_LOG) -> Workload:
     )  # fmt: skip
 
 
-def _faults(columns: Columns, name: str, scope: Scope, machine: int | None) -> Iterator[tuple[str, Mask]]:
+def _faults(
+    columns: Columns, name: str, scope: Scope, machine: int | None
+) -> Iterator[tuple[str, Mask]]:
     if scope.partitions:
         yield "in another partition", ~_in_partitions(columns["partition"], name, scope)
     width = columns["procs"].to_numpy()
@@ -97,7 +99,9 @@ def _skip(usable: Mask, skipped: dict[str, int], faults: Iterator[tuple[str, Mas
 
 def _in_partitions(partitions: pl.Series, name: str, scope: Scope) -> Mask:
     names = partitions.cast(pl.String).alias("name")
-    known = names.drop_nulls().value_counts().sort("count", "name", descending=[True, False])["name"]
+    known = (
+        names.drop_nulls().value_counts().sort("count", "name", descending=[True, False])["name"]
+    )
     if known.is_empty():
         raise InputError(f"{name} has no partitions, or no job in any ran. Drop --partition.")
     for wanted in scope.partitions:
@@ -106,7 +110,9 @@ def _in_partitions(partitions: pl.Series, name: str, scope: Scope) -> Mask:
     return names.is_in(scope.partitions).fill_null(False).to_numpy()
 
 
-def _dates(columns: Columns, usable: Mask, origin: int | None, scope: Scope) -> tuple[int | None, float, float]:
+def _dates(
+    columns: Columns, usable: Mask, origin: int | None, scope: Scope
+) -> tuple[int | None, float, float]:
     """The date of time 0, and the span of arrivals that is wanted."""
     first = int(columns["submit"].to_numpy()[usable].min())
     zero, origin = (first, 0) if first >= EPOCH_TIMES_FROM else (0, origin)
@@ -116,7 +122,9 @@ def _dates(columns: Columns, usable: Mask, origin: int | None, scope: Scope) -> 
 
 def _no_jobs(name: str, skipped: Mapping[str, int]) -> InputError:
     if not skipped:
-        return InputError(f"{name}: the file has no job rows. Export a span of time in which jobs ran.")
+        return InputError(
+            f"{name}: the file has no job rows. Export a span of time in which jobs ran."
+        )
     reasons = "; ".join(f"{count:,}: {reason}" for reason, count in skipped.items())
     fix = "Export a span of time in which jobs ran and ended"
     if TOO_WIDE in skipped:
@@ -135,7 +143,13 @@ def _none_in_dates(name: str, submit: NDArray[np.int64], origin: int | None) -> 
 
 
 def _size(
-    name: str, columns: Columns, ran: Mask, usable: Mask, span: tuple[float, float], scope: Scope, resource: str
+    name: str,
+    columns: Columns,
+    ran: Mask,
+    usable: Mask,
+    span: tuple[float, float],
+    scope: Scope,
+    resource: str,
 ) -> tuple[int, str]:
     """What the configuration says, or else the most that was in use at once."""
     known = ran & (columns["recorded_wait"] >= 0).fill_null(False).to_numpy()

@@ -45,7 +45,9 @@ def parse_when(option: str, given: Moment, timezone: str | None) -> When:
             "or the time since the log began, like 30d."
         ) from None
     if moment.tzinfo is None and timezone is not None:
-        zoned = pl.Series([moment]).dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null")
+        zoned = pl.Series([moment]).dt.replace_time_zone(
+            timezone, ambiguous="earliest", non_existent="null"
+        )
         if zoned.has_nulls():
             raise InputError(f"{option} {quote(text)}: clocks in {timezone} skip that time.")
         return When(text, zoned.dt.epoch("s")[0], "1970")

@@ -11,7 +11,7 @@ from bide.batch.agents.inspector.rewards import REWARDS, score
 from bide.batch.agents.inspector.settings import InspectorSettings
 from bide.batch.engine.loop import Action, State, Stop, advance, apply, restart
 from bide.batch.engine.state import engine_log, new_state, reporting_bad_keys
-from bide.batch.formats import read
+from bide.batch.formats.logs import read
 from bide.batch.workload import Workload
 from bide.compiled import bound
 from bide.errors import InputError, quote, require_whole

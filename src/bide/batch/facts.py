@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from bide.batch.workload import Workload, column, require_workload
+from bide.batch.workload import Workload, column
 
 
 def identity(workload: Workload) -> dict[str, Any]:
@@ -14,6 +14,8 @@ def identity(workload: Workload) -> dict[str, Any]:
         "name": workload.name,
         "jobs": len(workload),
         "procs": workload.procs,
+        "resource": workload.resource,
+        "sized_by": workload.sized_by,
         "sha256": workload.sha256,
         "with_request": workload.jobs["has_request"].mean(),
         "skipped": dict(workload.skipped),
@@ -34,6 +36,7 @@ def facts(workload: Workload) -> dict[str, Any]:
         "offered_load": float(work / workload.procs / span) if span else None,
         "users": jobs["user"].drop_nulls().n_unique(),
         "applications": jobs["application"].drop_nulls().n_unique(),
+        "partitions": partition_shares(jobs),
         "median_request_used": (asked["run"] / asked["request"]).median(),
         "run": _spread(jobs["run"]),
         "request": _spread(asked["request"]),
@@ -42,14 +45,16 @@ def facts(workload: Workload) -> dict[str, Any]:
     }
 
 
-def describe(workload: Workload) -> pl.DataFrame:
-    """One row of facts about a workload. `skipped` and `adjusted` list reasons with counts."""
-    require_workload(workload)
-    row = facts(workload)
-    reasons = pl.List(pl.Struct({"reason": pl.String, "jobs": pl.Int64}))
-    for key in ("skipped", "adjusted"):
-        row[key] = [{"reason": reason, "jobs": count} for reason, count in row[key].items()]
-    return pl.DataFrame([row], schema_overrides={"skipped": reasons, "adjusted": reasons})
+def partition_shares(jobs: pl.DataFrame) -> list[dict[str, Any]]:
+    """The one with the most work first."""
+    if "partition" not in jobs:
+        return []
+    work = pl.col("run").cast(pl.Int128) * pl.col("procs")
+    found = jobs.group_by(name=pl.col("partition").cast(pl.String)).agg(
+        jobs=pl.len(), share=work.sum()
+    )
+    shares = found.with_columns(pl.col("share") / pl.col("share").sum()).drop_nulls("name")
+    return shares.sort("share", "name", descending=[True, False]).to_dicts()
 
 
 def _spread(values: pl.Series) -> dict[str, Any] | None:

@@ -16,7 +16,9 @@ def label_numbers(labels: pl.Series) -> pl.Series:
     Models store these, so the formula must never change.
     """
     if labels.dtype == pl.String:
-        labels = by_unique(labels, lambda names: pl.Series(list(map(_number, names)), dtype=pl.Int64))
+        labels = by_unique(
+            labels, lambda names: pl.Series(list(map(_number, names)), dtype=pl.Int64)
+        )
     return labels.cast(pl.Int64).fill_null(-1)
 
 
@@ -29,7 +31,9 @@ def id_numbers(ids: pl.Series) -> pl.DataFrame:
     if ids.dtype != pl.String or others.is_empty():
         return numbers
     found = ids.gather(others).str.extract_groups(_NUMBERED).struct.unnest().cast(pl.Int64)
-    return pl.DataFrame([ours.scatter(others, theirs) for ours, theirs in zip(numbers, found, strict=True)])
+    return pl.DataFrame(
+        [ours.scatter(others, theirs) for ours, theirs in zip(numbers, found, strict=True)]
+    )
 
 
 def in_turn(labels: pl.Series) -> pl.Series:

@@ -21,7 +21,7 @@ class Steps(NamedTuple):
         if len(self.times) == 1:
             return np.zeros(len(times))
         areas = np.cumsum(self.levels[1:-1] * np.diff(self.times[1:]).astype(np.float64))
-        return np.interp(times, self.times[1:], np.concatenate([[0], areas]))
+        return np.asarray(np.interp(times, self.times[1:], np.concatenate([[0], areas])))
 
     def peak(self, begin: float = -np.inf, end: float = np.inf) -> int:
         first = max(0, int(np.searchsorted(self.times, begin, side="right")) - 1)

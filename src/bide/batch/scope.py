@@ -27,7 +27,9 @@ class Scope(NamedTuple):
     ) -> "Scope":
         if procs is not None:
             require_whole("procs", procs, 1, MAX_PROCS)
-        if partition is not None and (isinstance(partition, str) or not isinstance(partition, Iterable)):
+        if partition is not None and (
+            isinstance(partition, str) or not isinstance(partition, Iterable)
+        ):
             partition = str(partition).split(",")
         return cls(
             procs,

@@ -15,7 +15,11 @@ from bide.sources import PathLike
 from bide.tabular.numbers import clock_seconds
 
 _NEVER = 36_500 * DAY
-_WEIGHTS = {"age": "priorityweightage", "size": "priorityweightjobsize", "fairshare": "priorityweightfairshare"}
+_WEIGHTS = {
+    "age": "priorityweightage",
+    "size": "priorityweightjobsize",
+    "fairshare": "priorityweightfairshare",
+}
 _BACKFILL = {"bf_interval": 30, "bf_max_job_test": 500, "bf_window": 1440}
 _OFF = re.compile(r"|0( \w+)?|no|none|off|n/a|\(null\)|\w+/(none|default|flat)|infinite|-1", re.I)
 _ANY = ""
@@ -67,7 +71,9 @@ def site_policy(config: Config) -> SitePolicy:
     settings, unmodelled = config.settings, dict(_unmodelled(config))
     parameters = _listed(settings.get("schedulerparameters"))
     interval, depth, window = (
-        parameters.pop(key).whole(-1 if key == "bf_interval" else 1) if key in parameters else default
+        parameters.pop(key).whole(-1 if key == "bf_interval" else 1)
+        if key in parameters
+        else default
         for key, default in _BACKFILL.items()
     )
     kind = _value(settings, "schedulertype") or "sched/backfill"
@@ -90,7 +96,9 @@ def site_policy(config: Config) -> SitePolicy:
 
 def _with_priority(policy: Policy, settings: Settings, unmodelled: dict[str, str]) -> Policy:
     """Multifactor is the default from Slurm 23.11. With no weights it is first come, first served."""
-    weights = {name: settings[key].whole() if key in settings else 0 for name, key in _WEIGHTS.items()}
+    weights = {
+        name: settings[key].whole() if key in settings else 0 for name, key in _WEIGHTS.items()
+    }
     if _value(settings, "prioritytype") == "priority/basic" or not any(weights.values()):
         return policy
     flags = _listed(settings.get("priorityflags"))
@@ -105,20 +113,26 @@ def _with_priority(policy: Policy, settings: Settings, unmodelled: dict[str, str
         unmodelled[f"PriorityWeightFairShare={weights['fairshare']}"] = (
             "accounts and their shares" if classic else "Fair Tree, accounts and their shares"
         ) + "; the classic formula stands in, with equal shares"
-    unmodelled |= {f"PriorityFlags={each.key}": "its change to priorities" for each in flags.values()}
+    unmodelled |= {
+        f"PriorityFlags={each.key}": "its change to priorities" for each in flags.values()
+    }
     return replace(
         policy,
         order=ORDERS["multifactor"],
         **weights,  # type: ignore[arg-type]
         favor=favor if weights["size"] else "large",
         max_age=_duration(settings.get("prioritymaxage")) or 1,
-        half_life=(_duration(settings.get("prioritydecayhalflife")) or _NEVER) if weights["fairshare"] else WEEK,
+        half_life=(_duration(settings.get("prioritydecayhalflife")) or _NEVER)
+        if weights["fairshare"]
+        else WEEK,
     )
 
 
 def _unmodelled(config: Config) -> Iterator[tuple[str, str]]:
     def matters(setting: Setting | None, values: str) -> bool:
-        return bool(setting and not _OFF.fullmatch(setting.value) and re.search(values, setting.value, re.I))
+        return bool(
+            setting and not _OFF.fullmatch(setting.value) and re.search(values, setting.value, re.I)
+        )
 
     basic = _value(config.settings, "prioritytype") == "priority/basic"
     for key, values, lacks in _UNMODELLED:

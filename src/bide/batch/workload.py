@@ -52,7 +52,9 @@ class Workload:
         return self.jobs.height
 
     def __repr__(self) -> str:
-        return f"<Workload {self.name}: {len(self):,} jobs on {self.procs:,} {UNITS[self.resource]}>"
+        return (
+            f"<Workload {self.name}: {len(self):,} jobs on {self.procs:,} {UNITS[self.resource]}>"
+        )
 
     def part(self, begin: float, end: float) -> "Workload":
         """The jobs from fraction `begin` up to fraction `end`."""

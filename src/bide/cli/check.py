@@ -2,6 +2,7 @@ from bide.batch.check import find_faults
 from bide.batch.facts import identity
 from bide.batch.formats.schedules import read_schedule
 from bide.cli import options, terminal
+from bide.cli.selection import WHOLE_LOG, Selection
 from bide.report import tables
 
 INVALID = 1
@@ -12,8 +13,8 @@ def command(
     schedule: str,
     /,
     *,
-    log: options.Log,
-    jobs: options.Selection = options.WHOLE_LOG,
+    log: list[str],
+    jobs: Selection = WHOLE_LOG,
     json: options.Json = False,
 ) -> int:
     """Is a schedule, from any program, valid for a log? The exit status is 1 if it is not.
@@ -22,6 +23,8 @@ def command(
     ----------
     schedule
         CSV or Parquet with job_id and start, or an SWF file with waits.
+    log
+        The job log. Repeat it for each of several files.
     """
     settings = jobs.settings()
     with terminal.progress() as progress:

@@ -3,17 +3,19 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from bide.cli import options, terminal
-from bide.cli.results import show_comparison
-from bide.studies.compare import DEFAULT_POLICIES, Contest
+from bide.cli.reporting import NO_REPORT, Reporting, anonymous
+from bide.cli.results import show_comparison, with_site
+from bide.cli.selection import WHOLE_LOG, Selection
+from bide.studies.compare import DEFAULT_POLICIES, run_comparison
+from bide.studies.contest import Contest
 from bide.studies.contestants import resolve
 
 
 def command(
-    log: options.Log,
-    /,
-    *,
+    *log: options.Log,
     policy: Annotated[list[str] | None, Parameter(alias="-p")] = None,
-    jobs: options.Selection = options.WHOLE_LOG,
+    jobs: Selection = WHOLE_LOG,
+    page: Reporting = NO_REPORT,
     windows: options.Windows = None,
     trim: options.Trim = 0,
     by: options.By = None,
@@ -30,9 +32,13 @@ def command(
         A spec or a model file. Repeat it for each policy. Without it, a set of good ones.
     """
     options.load_plugins(plugin)
-    asked = [resolve(each) for each in policy or DEFAULT_POLICIES]
+    asked = with_site(anonymous([*map(resolve, policy or DEFAULT_POLICIES)], jobs), jobs.site)
     settings, groupings = jobs.settings(seed, windows, trim), options.groupings(by)
+    report = page.asked(jobs, [*log, *(policy or ()), *(plugin or ())])
     with terminal.progress() as progress:
         trials = jobs.trials(log, windows, seed, trim, progress)
-        found = Contest(trials, asked, by=groupings).run(threads, progress)
-    show_comparison(trials, found, settings, json)
+        contest = Contest(trials, asked, by=groupings, from_config=bool(jobs.site))
+        found = run_comparison(contest, report, threads, progress)
+    show_comparison(trials, found, settings, json, jobs.site)
+    if not json:
+        terminal.show(page.written())

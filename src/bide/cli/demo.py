@@ -1,8 +1,8 @@
 from bide.cli import terminal
 from bide.cli.options import Json, Seed, Threads
 from bide.cli.results import show_comparison
-from bide.report.text import plain
-from bide.studies.compare import Contest
+from bide.report.parts import GAP, plain
+from bide.studies.contest import Contest
 from bide.studies.contestants import resolve
 from bide.studies.demo import set_stage
 from bide.studies.trial import Trial
@@ -19,9 +19,9 @@ def command(*, seed: Seed = 0, threads: Threads = None, json: Json = False) -> N
             [
                 plain(f"An inspector learned when to hold back the choices of {stage.model.base}"),
                 plain("on the first half of a made-up log. Here is the half that it never saw."),
-                "",
+                GAP,
             ]
         )
     show_comparison([trial], found, {"seed": seed, "part": [0.5, 1]}, json)
     if not json:
-        terminal.show(["", plain("Now try your own log: bide compare LOG.swf")])
+        terminal.show([GAP, plain("Now try your own log: bide compare LOG --report report.html")])

@@ -1,19 +1,21 @@
 from bide.batch.facts import identity
 from bide.cli import options, terminal
+from bide.cli.reporting import NO_REPORT, Reporting, anonymous
+from bide.cli.selection import WHOLE_LOG, Selection
 from bide.report import tables
-from bide.report.charts import check_chart_path
-from bide.report.text import plain
+from bide.report.parts import GAP, plain
+from bide.report.pictures import check_chart_path
 from bide.studies.explain import require_model, run_explanation
 from bide.studies.trial import Trial
 
 
 def command(
     model: str,
-    log: options.Log,
     /,
-    *,
+    *log: options.Log,
     out: str | None = None,
-    jobs: options.Selection = options.WHOLE_LOG,
+    jobs: Selection = WHOLE_LOG,
+    page: Reporting = NO_REPORT,
     windows: options.Windows = None,
     plugin: options.Plugins = None,
     seed: options.Seed = 0,
@@ -26,22 +28,23 @@ def command(
     model
         A file from bide train.
     out
-        Draw the learning curve and each feature's distribution, as .png or .svg.
+        Draw the learning curve and each feature's distribution, as .png, .svg or .pdf.
     """
     options.load_plugins(plugin)
-    opened, settings = require_model(model), jobs.settings(seed, windows)
+    [named], settings = anonymous([require_model(model)], jobs), jobs.settings(seed, windows)
+    opened, report = require_model(named), page.asked(jobs, [*log, model, *(plugin or ())])
     if out is not None:
-        options.require_other_file(out, log, jobs.downtime, model, *(plugin or ()))
+        options.require_other_file(out, *log, *jobs.files, model, *(plugin or ()))
         check_chart_path(out)
     with terminal.progress() as progress:
         trial = Trial(jobs.read(log, progress), windows, seed)
-        found = run_explanation(trial, opened, out, progress)
+        found = run_explanation(trial, opened, out, progress, report)
     workload, rate = identity(trial.workload), found.rejections / found.decisions
     if json:
         terminal.show_json(
             settings=settings,
             workload=workload,
-            model=model,
+            model=opened.label,
             base=opened.base,
             decisions=found.decisions,
             rejection_rate=rate,
@@ -53,11 +56,12 @@ def command(
     terminal.show(
         [
             *tables.heading(workload),
-            plain(f"{model} inspects {opened.base}"),
+            plain(f"{opened.label} inspects {opened.base}"),
             plain(f"In {where} it rejected {rate:.1%} of {found.decisions:,} decisions."),
-            "",
+            GAP,
             tables.feature_contrasts(found.features),
-            "",
-            plain("Add --out FILE.png or FILE.svg for charts." if out is None else f"Wrote {out}"),
+            *([GAP, plain(f"Wrote {out}")] if out is not None else []),
+            *page.written(),
+            *([] if out or report else [GAP, plain("Add --report FILE.html for charts.")]),
         ]
     )

@@ -3,7 +3,7 @@ from bide.batch.formats.output import LOG_SUFFIXES, write
 from bide.batch.synthetic import generate
 from bide.cli import terminal
 from bide.cli.options import Json, Seed
-from bide.report.text import plain
+from bide.report.parts import plain
 from bide.writing import check_writable, format_suffix
 
 

@@ -2,26 +2,26 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from bide.batch.formats.output import check_schedule_path
 from bide.cli import options, terminal
-from bide.cli.results import show_comparison
+from bide.cli.reporting import anonymous
+from bide.cli.results import show_comparison, with_site
+from bide.cli.selection import WHOLE_LOG, Selection
 from bide.errors import InputError
+from bide.report.parts import GAP, plain
 from bide.report.story import story_lines
-from bide.report.text import plain
-from bide.studies.compare import Contest
+from bide.studies.contest import Contest
 from bide.studies.contestants import resolve
-from bide.studies.replay import run_replay
+from bide.studies.replay import run_replay, schedule_file
 from bide.studies.why import Story, tell_story
 
 
 def command(
-    log: options.Log,
-    /,
-    *,
-    policy: Annotated[str, Parameter(alias="-p")] = "easy",
+    *log: options.Log,
+    policy: Annotated[str | None, Parameter(alias="-p")] = None,
     out: str | None = None,
+    out_format: str | None = None,
     why: str | None = None,
-    jobs: options.Selection = options.WHOLE_LOG,
+    jobs: Selection = WHOLE_LOG,
     windows: options.Windows = None,
     trim: options.Trim = 0,
     by: options.By = None,
@@ -35,35 +35,40 @@ def command(
     Parameters
     ----------
     policy
-        A spec such as easy:saf,starve=2d, or a model file.
+        A spec such as easy:saf,starve=2d, or a model file. By default easy, or the site's own.
     out
         Write a row a job, as .csv, .parquet or .swf.
+    out_format
+        batsim, to write --out as Batsim's jobs.csv.
     why
         A job's id. Tells what that job was behind, what passed it, and when it was held back.
     """
     options.load_plugins(plugin)
-    contestant, groupings = resolve(policy), options.groupings(by)
+    spec = policy if policy is not None else jobs.site.policy if jobs.site else "easy"
+    [contestant], groupings = anonymous([resolve(spec)], jobs), options.groupings(by)
     settings = jobs.settings(seed, windows, trim)
     if jobs.has_lists and (out or why):
         raise InputError("--out and --why are of one replay. Give one --procs and one --load.")
     if why and windows:
         raise InputError("--why follows a job through one whole replay. Drop --windows.")
     if out is not None:
-        options.require_other_file(out, log, jobs.downtime, policy, *(plugin or ()))
-        check_schedule_path(out, windows is not None)
+        options.require_other_file(out, *log, *jobs.files, policy, *(plugin or ()))
+    file = schedule_file(out, out_format, windows is not None)
     with terminal.progress() as progress:
         trials = jobs.trials(log, windows, seed, trim, progress)
         story = None if why is None else tell_story(trials[0].workload, why, contestant, progress)
         known = {}
         if out is not None:
-            known[trials[0], contestant] = run_replay(trials[0], contestant, out, progress)[0]
-        found = Contest(trials, [contestant], by=groupings).run(threads, progress, known)
+            known[trials[0], contestant] = run_replay(trials[0], contestant, file, progress)[0]
+        asked = with_site([contestant], jobs.site)
+        contest = Contest(trials, asked, by=groupings, from_config=bool(jobs.site))
+        found = contest.run(threads, progress, known)
     told = {"why": _as_json(story)} if story else {}
-    show_comparison(trials, found, settings, json, **told)
+    show_comparison(trials, found, settings, json, jobs.site, **told)
     if story and not json:
-        terminal.show(["", *story_lines(*story)])
+        terminal.show([GAP, *story_lines(*story)])
     if out is not None and not json:
-        terminal.show(["", plain(f"Wrote {out}")])
+        terminal.show([GAP, plain(f"Wrote {out}")])
 
 
 def _as_json(story: Story) -> dict[str, Any]:

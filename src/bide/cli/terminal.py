@@ -5,29 +5,37 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
 from typing import Any
 
 from rich import progress as bars
-from rich.console import Console, RenderableType
+from rich.console import Console
 from rich.text import Text
 
+from bide.cli.rendering import as_table, as_text
 from bide.progress import Progress
-from bide.report.text import plain
+from bide.report.parts import Line, Part, plain, printable
 from bide.version import __version__
 
 _WIDTH_IN_A_PIPE = 200  # no table folds, so a policy can be copied whole from a saved output
 _SECONDS_A_LINE = 10.0
 _SHOW_CURSOR = b"\x1b[?25h"
 
+ARGUMENTS: ContextVar[Sequence[str]] = ContextVar("arguments")
+"""Of the command that is running."""
+
 _errors = Console(stderr=True, highlight=False)
 
 
-def show(parts: Iterable[RenderableType]) -> None:
+def show(parts: Iterable[Part]) -> None:
     console = Console(highlight=False, width=None if sys.stdout.isatty() else _WIDTH_IN_A_PIPE)
     for part in parts:
-        console.print(part, soft_wrap=isinstance(part, Text))
+        is_line = isinstance(part, Line)
+        console.print(
+            as_text(part) if isinstance(part, Line) else as_table(part), soft_wrap=is_line
+        )
 
 
 def show_json(**sections: Any) -> None:
@@ -37,7 +45,7 @@ def show_json(**sections: Any) -> None:
 
 def complain(kind: str, message: object) -> None:
     label = plain(f"{kind}: ", "bold red" if kind == "error" else "yellow")
-    _errors.print(Text.assemble(label, plain(message)), soft_wrap=True)
+    _errors.print(Text.assemble(as_text(label), printable(message)), soft_wrap=True)
 
 
 def restore() -> None:
@@ -70,7 +78,7 @@ def _bar() -> Iterator[Progress]:
         task = bar.add_task("Starting")
         # Short of the total, since Rich stops the clock of a task that was once complete.
         yield lambda step, done: bar.update(
-            task, description=plain(step).plain, completed=min(100 * done, 99.9)
+            task, description=printable(step), completed=min(100 * done, 99.9)
         )
 
 
@@ -82,6 +90,6 @@ def _line_now_and_then() -> Progress:
         with lock:
             if time.monotonic() - last >= _SECONDS_A_LINE:
                 last = time.monotonic()
-                _errors.print(plain(f"{step}: {done:.0%}"), soft_wrap=True)
+                _errors.print(as_text(plain(f"{step}: {done:.0%}")), soft_wrap=True)
 
     return report

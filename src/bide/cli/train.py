@@ -1,18 +1,18 @@
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
-from rich.console import RenderableType
 
 from bide.batch.agents.inspector.settings import InspectorSettings
 from bide.batch.agents.model import Model, load
 from bide.batch.facts import identity
 from bide.cli import options, terminal
+from bide.cli.selection import WHOLE_LOG, Selection
 from bide.report import tables
-from bide.report.text import plain
+from bide.report.parts import GAP, Part, plain
 from bide.studies.train import settle_settings, train
 from bide.writing import check_writable
 
@@ -25,14 +25,12 @@ class _Flags(InspectorSettings):
 
 
 def command(
-    log: options.Log,
-    /,
-    *,
+    *log: options.Log,
     out: str,
     agent: str = "inspector",
     resume: bool = False,
     settings: Annotated[_Flags | None, Parameter(name="*", group="Training")] = None,
-    jobs: options.Selection = options.WHOLE_LOG,
+    jobs: Selection = WHOLE_LOG,
     plugin: options.Plugins = None,
     threads: options.Threads = None,
     json: options.Json = False,
@@ -49,7 +47,7 @@ def command(
         Go on training the model in --out, on the same jobs.
     """
     options.load_plugins(plugin)
-    options.require_other_file(out, log, jobs.downtime, *(plugin or ()))
+    options.require_other_file(out, *log, *jobs.files, *(plugin or ()))
     given: Any = settings or {}
     past = load(out) if resume else None
     settle_settings(agent, given, past)
@@ -81,15 +79,15 @@ def command(
 
 
 def _summary(
-    model: Model, log: str, jobs: options.Selection, plugins: list[str] | None
-) -> Iterator[RenderableType]:
+    model: Model, log: Sequence[str], jobs: Selection, plugins: list[str] | None
+) -> Iterator[Part]:
     yield plain(f"Trained an {model.agent} over {model.base}")
-    yield ""
+    yield GAP
     yield tables.learning_curve(model.curve, model.settings.metric, model.validation["epoch"])
-    yield ""
+    yield GAP
     yield plain(f"Wrote {model.label}. The validation figure chose the epoch, so it flatters.")
     end = jobs.settings()["part"][1]
-    words = ["bide", "compare", *([log, "--part", f"{end}:1"] if end < 1 else ["LATER_LOG"])]
+    words = ["bide", "compare", *([*log, "--part", f"{end}:1"] if end < 1 else ["LATER_LOG"])]
     words += jobs.flags()
     words += [word for plugin in plugins or () for word in ("--plugin", plugin)]
     path = model.label if "." in model.label else f"./{model.label}"  # or it might read as a spec

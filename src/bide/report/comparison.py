@@ -1,27 +1,23 @@
-"""Policies side by side, in the terminal."""
+"""Policies side by side, as lines and tables."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from rich.console import RenderableType
-from rich.table import Table
-from rich.text import Text
-
 from bide.durations import round_duration
-from bide.report.tables import Row, number, table
-from bide.report.text import plain
+from bide.report.parts import GAP, Line, Part, Row, Table, plain, table
+from bide.report.tables import number
 
 _ROLES = {"base": "its base", "best_simple": "the best simple policy"}
 _MOST_GROUPS = 20
 
 
-def comparison(rows: Sequence[Row], learned: Sequence[Row], units: str) -> Iterator[RenderableType]:
-    label, first = _labeller(rows), rows[0]
+def comparison(rows: Sequence[Row], learned: Sequence[Row], units: str) -> Iterator[Part]:
+    label, first = labeller(rows), rows[0]
     yield _figures(rows, label, units == "windows")
     if any("predict=exact" in row["policy"] for row in rows):
         yield plain("predict=exact sees true run times, as no real scheduler can.", "yellow")
     if promising := [row for row in rows if row["mean_promised_wait"] is not None]:
-        yield ""
+        yield GAP
         yield table(
             ["promises", "mean wait\npromised", "jobs start this\nfar ahead of it"],
             (
@@ -41,16 +37,16 @@ def comparison(rows: Sequence[Row], learned: Sequence[Row], units: str) -> Itera
     # A model with only its baselines beside it is set against them below.
     below = {row["against"] for row in learned if row["policy"] == first["policy"]}
     if not rivals or any(row["policy"] not in below for row in rivals):
-        yield ""
+        yield GAP
         yield plain(f"Change from {first['policy'] if rivals else label(first)}", "bold")
         yield _changes("policy", [(label(row), row) for row in rivals or rows[1:]])
     for model in dict.fromkeys(map(label, learned)):
         mine = [row for row in learned if label(row) == model]
-        yield ""
+        yield GAP
         yield plain(f"Change that {model} makes", "bold")
         yield _changes("from", [(_ROLES[row["role"]], row) for row in mine])
         yield plain(f"On its training jobs, the best simple policy was {mine[-1]['against']}")
-    yield ""
+    yield GAP
     if first["mean_wait_diff_low"] is None:
         yield plain(f"The jobs span too few separate {units} for intervals.", "dim")
     else:
@@ -58,13 +54,13 @@ def comparison(rows: Sequence[Row], learned: Sequence[Row], units: str) -> Itera
     yield plain("Delayed: the share of jobs that wait at least an hour longer.", "dim")
 
 
-def breakdowns(rows: Sequence[Row]) -> Iterator[RenderableType]:
-    label = _labeller(rows)
+def breakdowns(rows: Sequence[Row]) -> Iterator[Part]:
+    label = labeller(rows)
     for by in dict.fromkeys(row["by"] for row in rows):
         cells = {(row["group"], label(row)): row for row in rows if row["by"] == by}
         groups, policies = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
         shown = groups[:_MOST_GROUPS] if by == "user" else groups
-        yield ""
+        yield GAP
         yield plain(f"Mean wait by {by}" + (", and share delayed" if policies[1:] else ""), "bold")
         yield table(
             [
@@ -88,7 +84,7 @@ def _group_cell(row: Row, first: bool) -> str:
     return wait if first else f"{wait} {row['share_delayed']:>4.0%}"
 
 
-def _labeller(rows: Sequence[Row]) -> Callable[[Row], str]:
+def labeller(rows: Sequence[Row]) -> Callable[[Row], str]:
     """Names a result by its policy, and by its machine size and load if those vary."""
     sizes, loads = (len({row[key] for row in rows}) > 1 for key in ("procs", "load"))
     return lambda row: "".join(
@@ -139,11 +135,11 @@ def _as_change(ratio: float) -> str:
     return f"{ratio - 1:+z.0%}" if ratio < 10 else f"{ratio:,.0f}×"
 
 
-def _longest_change(ratio: Any) -> Text:
+def _longest_change(ratio: Any) -> Line:
     return plain("" if ratio is None else _as_change(ratio), "red" if (ratio or 0) > 2 else "")
 
 
-def _change(row: Row, name: str) -> Text:
+def _change(row: Row, name: str) -> Line:
     """A ratio as a change, coloured if its interval leaves out no change."""
     ratio, low, high = (row[f"{name}_ratio{end}"] for end in ("", "_low", "_high"))
     if row[f"{name}_diff"] == 0 and low == high:

@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 
 import polars as pl
-from rich.console import RenderableType
 
 from bide.durations import round_duration
-from bide.report.tables import Row, table
-from bide.report.text import plain
+from bide.report.parts import GAP, Part, Row, plain, table
 
 _MOST_SPELLS = 15
 _MOST_IDS = 6
@@ -25,7 +23,7 @@ _REASONS = {
 
 def story_lines(
     job: Row, spells: pl.DataFrame, ahead: pl.DataFrame, passed_by: pl.DataFrame
-) -> Iterator[RenderableType]:
+) -> Iterator[Part]:
     waited = f"waited {round_duration(job['wait'])}" if job["wait"] else "started at once"
     yield plain(f"Job {job['job_id']} {waited}", "bold")
     yield plain(
@@ -48,7 +46,7 @@ def story_lines(
         if held
         else "Enough processors were never free before it started."
     )
-    yield ""
+    yield GAP
     yield table(
         ["after", "for", "it waited because", "passed by"],
         (

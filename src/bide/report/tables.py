@@ -1,70 +1,30 @@
-"""Results as Rich tables. Every cell is `plain` text, so no name from a file is markup."""
+"""A log, a check and a model, as lines and tables."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 import polars as pl
-from rich import box
-from rich.console import Console, ConsoleOptions, RenderableType
-from rich.measure import Measurement
-from rich.table import Table
-from rich.text import Text
 
+from bide.batch.workload import UNITS
 from bide.durations import round_duration
-from bide.report.text import plain
+from bide.report.parts import GAP, Line, Part, Row, Table, counted, plain, table
 
-Row = dict[str, Any]
-
-
-class _Words:
-    """A cell that, if it must wrap, does so at a space or after a comma of a spec."""
-
-    def __init__(self, text: Text) -> None:
-        self._text = text
-
-    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
-        return Measurement(1, self._text.cell_len)
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
-        lines = [""]
-        for piece in re.split("(?<=[, ])", self._text.plain):
-            if lines[-1] and len(lines[-1] + piece.rstrip()) > options.max_width:
-                lines.append(" ")
-            lines[-1] += piece
-        yield Text("\n".join(line.rstrip() for line in lines), overflow="fold")
-
-
-def table(
-    headers: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1, squeeze: bool = False
-) -> Table:
-    """The first `left` columns are words, and the others figures, which wrap only if `squeeze`."""
-    made = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    made.show_header = any(headers)
-    for index, header in enumerate(headers):
-        words = index < left
-        made.add_column(
-            Text("\n").join(map(plain, header.split("\n"))),
-            justify="left" if words else "right",
-            no_wrap=not (words or squeeze),
-            overflow="fold",
-        )
-    for row in rows:
-        cells = [cell if isinstance(cell, Text) else plain(cell) for cell in row]
-        made.add_row(*map(_Words, cells[:left]), *cells[left:])
-    return made
+_SIZED_BY = {"estimate": " (an estimate)", "slurm_config": " (from Slurm's configuration)"}
+_MOST_PARTITIONS = 10
 
 
 def heading(
     workload: Row, windows: tuple[int, int] | None = None, trim: float = 0, several: bool = False
-) -> Iterator[RenderableType]:
+) -> Iterator[Line]:
     """With `several` machine sizes or loads, each result names its own."""
     load = "" if workload["load"] == 1 else f", at {workload['load']:g} times the load"
-    machine = "" if several else f" on {workload['procs']:,} processors{load}"
-    yield plain(f"{workload['name']}: {workload['jobs']:,} jobs{machine}", "bold")
+    unit, source = UNITS[workload["resource"]], _SIZED_BY.get(workload["sized_by"], "")
+    machine = "" if several else f" on {workload['procs']:,} {unit}{source}{load}"
+    yield plain(f"{workload['name']}: {counted(workload['jobs'], 'job')}{machine}", "bold")
     skipped, adjusted = (sum(workload[key].values()) for key in ("skipped", "adjusted"))
     if skipped or adjusted:
-        yield plain(f"Cleaning the log skipped {skipped:,} rows and adjusted {adjusted:,}.")
+        yield plain(
+            f"Cleaning the log skipped {counted(skipped, 'row')} and adjusted {adjusted:,}."
+        )
     if workload["downtimes"]:
         yield plain(f"Downtimes booked in advance: {workload['downtimes']:,}.")
     if workload["exact_requests"]:
@@ -80,7 +40,7 @@ def heading(
 
 def verdict(
     name: str, jobs: int, promises: int, windows: int | None, faults: pl.DataFrame
-) -> Iterator[RenderableType]:
+) -> Iterator[Part]:
     if windows:
         yield plain(f"Windows, each checked alone: {windows:,}. They need not cover the whole log.")
     if faults.is_empty():
@@ -96,7 +56,7 @@ def verdict(
     yield plain(f"{name} is not valid", "bold red")
     yield plain(f"The first fault ({first['kind']}{where}): {first['message']}.")
     if len(faults) > 1:
-        yield ""
+        yield GAP
         yield table(["fault", "count"], faults.group_by("kind", maintain_order=True).len().rows())
     if first["kind"] == "unknown" or (
         faults["kind"].is_in(["missing", "arrival"]).sum() > jobs / 20
@@ -104,9 +64,17 @@ def verdict(
         yield plain("If the replay had --part, --load or --procs, give the same here.", "dim")
 
 
-def description(facts: Row) -> Iterator[RenderableType]:
+def description(facts: Row) -> Iterator[Part]:
     yield next(heading(facts))
-    yield ""
+    yield GAP
+    yield from job_facts(facts)
+    yield GAP
+    yield from cleaning(facts)
+    if facts["exact_requests"]:
+        yield plain("Exact requests: each request is the true run time.", "yellow")
+
+
+def job_facts(facts: Row) -> Iterator[Part]:
     used, load = facts["median_request_used"], facts["offered_load"]
     yield table(
         ["", ""],
@@ -126,26 +94,38 @@ def description(facts: Row) -> Iterator[RenderableType]:
         ("run", "run time", round_duration),
         ("request", "request", round_duration),
         ("recorded_wait", "recorded wait", round_duration),
-        ("width", "processors", "{:,.0f}".format),
+        ("width", UNITS[facts["resource"]], "{:,.0f}".format),
     )
-    yield ""
+    yield GAP
     yield table(
         ["", "median", "mean", "p99", "largest"],
         ([name, *map(show, facts[key].values())] for key, name, show in spreads if facts[key]),
     )
-    cleaning = [
+    if len(partitions := facts["partitions"]) > 1:
+        yield GAP
+        yield table(
+            ["partition", "jobs", "share of the work"],
+            (
+                [p["name"], f"{p['jobs']:,}", f"{p['share']:.1%}"]
+                for p in partitions[:_MOST_PARTITIONS]
+            ),
+        )
+        if partitions[_MOST_PARTITIONS:]:
+            yield plain(f"These are the busiest of {len(partitions):,}.", "dim")
+        yield plain("All share one machine in a replay. --partition picks some.", "dim")
+
+
+def cleaning(workload: Row) -> Iterator[Part]:
+    counts = [
         (f"{action}: {reason}", f"{count:,}")
         for action in ("skipped", "adjusted")
-        for reason, count in facts[action].items()
+        for reason, count in workload[action].items()
     ]
-    yield ""
     yield (
-        table(["cleaning the whole log", "rows"], cleaning)
-        if cleaning
-        else "Cleaning changed nothing."
+        table(["cleaning the whole log", "rows"], counts)
+        if counts
+        else plain("Cleaning changed nothing.")
     )
-    if facts["exact_requests"]:
-        yield plain("Exact requests: each request is the true run time.", "yellow")
 
 
 def learning_curve(curve: pl.DataFrame, metric: str, kept: int) -> Table:
@@ -196,7 +176,7 @@ def feature_contrasts(features: pl.DataFrame) -> Table:
     )
 
 
-def policy_list(listed: pl.DataFrame) -> Iterator[RenderableType]:
+def policy_list(listed: pl.DataFrame) -> Iterator[Part]:
     yield plain("A policy is DISCIPLINE[:ORDER][,option=value]..., or a model file.", "bold")
     yield plain("Example: easy:saf,starve=2d. The order defaults to fcfs.")
     for (kind,), group in listed.partition_by("kind", as_dict=True).items():
@@ -205,7 +185,7 @@ def policy_list(listed: pl.DataFrame) -> Iterator[RenderableType]:
             for _, name, values, summary in group.rows()
         ]
         legend = "lowest first, with request r, width n, submit time s, wait w"
-        yield ""
+        yield GAP
         yield table([kind, legend if kind == "order" else ""], rows, left=2)
 
 

@@ -25,7 +25,7 @@ def break_down(trial: Trial, outcome: Outcome, against: Outcome, by: str) -> lis
             "delayed": is_delayed(outcome.wait, against.wait),
         }
     )
-    wait = pl.col("wait").cast(pl.Float64)
+    wait = pl.col("wait").cast(pl.Float64).fill_nan(None)  # a recorded wait may be unknown
     groups = (
         table.group_by("key")
         .agg(

@@ -1,7 +1,7 @@
 """What can stand where a policy is asked for: a spec, a model or its path, or a class."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -53,14 +53,20 @@ def yardsticks(model: Model) -> dict[str, Policy]:
     return {"base": model.settings.policy, "best_simple": parse_policy(model.best_simple)}
 
 
-def warn_if_unfair(model: Model, workload: Workload) -> None:
+def unfairness(model: Model, workload: Workload) -> Iterator[str]:
+    """Why the model's figures on these jobs may mislead."""
     if seen := jobs_seen(model, workload):
-        caveat(
+        yield (
             f"{model.label} was trained on {seen:,} of these {len(workload):,} jobs, so its "
             "figures are too good. Judge it on later jobs, with --part."
         )
     if model.trained_on["exact_requests"] and not workload.exact_requests:
-        caveat(f"{model.label} was trained with exact requests, and now sees the users' own.")
+        yield f"{model.label} was trained with exact requests, and now sees the users' own."
+
+
+def warn_if_unfair(model: Model, workload: Workload) -> None:
+    for warning in unfairness(model, workload):
+        caveat(warning)
 
 
 def _parse(spec: str) -> Policy:

@@ -9,13 +9,18 @@ from numpy.typing import NDArray
 from bide.batch.agents.inspector.features import in_natural_units
 from bide.batch.agents.model import Model
 from bide.batch.engine.loop import Action
+from bide.batch.policy import parse_policy
 from bide.batch.workload import Workload
 from bide.errors import InputError
 from bide.learn.dense import Floats
 from bide.progress import Progress, silent
+from bide.report.page import Figure, Section
+from bide.report.pictures import check_chart_path, save_chart
+from bide.report.tables import feature_contrasts
 from bide.sources import PathLike
-from bide.report.charts import check_chart_path, save_explanation
-from bide.studies.contestants import PolicyLike, driver_of, resolve
+from bide.studies.contest import Contest
+from bide.studies.contestants import Contestant, PolicyLike, driver_of, resolve
+from bide.studies.reports import Report, Span, python_call
 from bide.studies.trial import Outcome, Trial, Windows
 
 _MOST_KEPT = 400_000
@@ -38,19 +43,26 @@ def explain(
     windows: Windows = None,
     seed: int = 0,
     out: PathLike | None = None,
+    report: PathLike | None = None,
+    charts: PathLike | None = None,
+    span: Span = None,
     progress: Progress = silent,
 ) -> pl.DataFrame:
     """A row a feature, the one that best tells rejections from acceptances first.
 
-    `out` gets the learning curve and each feature's distribution, as .png or .svg.
+    `out` gets the learning curve and each feature's distribution, as .png, .svg or .pdf.
+    `report` gets an HTML page, and the folder `charts` its charts. `span` is the Gantt chart's.
     """
     opened = require_model(model)
     if out is not None:
         check_chart_path(out)
-    return run_explanation(Trial(workload, windows, seed), opened, out, progress).features
+    trial = Trial(workload, windows, seed)
+    call = python_call("explain", workload, model=opened, windows=windows, seed=seed, span=span)
+    wanted = Report.asked(report, charts, span, call)
+    return run_explanation(trial, opened, out, progress, wanted).features
 
 
-def require_model(model: PolicyLike) -> Model:
+def require_model(model: PolicyLike | Contestant) -> Model:
     opened = resolve(model)
     if not isinstance(opened, Model):
         raise InputError(f"'{opened}' has learned nothing to explain. Give a model file.")
@@ -58,8 +70,14 @@ def require_model(model: PolicyLike) -> Model:
 
 
 def run_explanation(
-    trial: Trial, model: Model, out: PathLike | None, progress: Progress
+    trial: Trial,
+    model: Model,
+    out: PathLike | None,
+    progress: Progress,
+    report: Report | None = None,
 ) -> Explanation:
+    if report:
+        report.span_in(trial.workload)
     sample = _Sample(trial.seed)
     outcome = trial.run(driver_of(model, sample.add), progress)
     features, rejected = sample.decisions()
@@ -77,13 +95,37 @@ def run_explanation(
         "separation", descending=True, maintain_order=True
     )
     found = Explanation(sample.count, sample.rejections, table, pl.concat(curves), outcome)
-    if out is not None:
-        title = (
-            f"{model.label} rejected {found.rejections / found.decisions:.1%} of "
-            f"{found.decisions:,} decisions on {trial.workload.name.rpartition('/')[2]}"
-        )
-        save_explanation(out, title, model.settings.metric, model.curve, found.distributions)
+    if out is not None or report:
+        _draw(found, trial, model, out, report, progress)
     return found
+
+
+def _draw(
+    found: Explanation,
+    trial: Trial,
+    model: Model,
+    out: PathLike | None,
+    report: Report | None,
+    progress: Progress,
+) -> None:
+    from bide.report.charts import learning
+    from bide.studies import pages
+
+    title = (
+        f"{model.label} rejected {found.rejections / found.decisions:.1%} of "
+        f"{found.decisions:,} decisions on {trial.workload.name.rpartition('/')[2]}"
+    )
+    chart = learning.explanation(title, model.settings.metric, model.curve, found.distributions)
+    if out is not None:
+        save_chart(chart, out)
+    if report:
+        first = parse_policy(report.site.policy) if report.site else model.settings.policy
+        contest = Contest([trial], [first, model], from_config=bool(report.site))
+        compared = contest.run(None, progress, {(trial, model): found.outcome})
+        learned = Section(
+            "What it has learned", [feature_contrasts(found.features), Figure("learned", chart)]
+        )
+        report.save(pages.of_comparison(compared, report, progress, model, [learned]), progress)
 
 
 class _Sample:

@@ -5,7 +5,7 @@ from itertools import product
 from bide.batch.policy import parse_policy
 from bide.batch.workload import Workload
 from bide.progress import Progress
-from bide.studies.compare import run_all
+from bide.studies.contest import run_all
 from bide.studies.trial import Trial
 
 GRID = (

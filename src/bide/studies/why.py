@@ -78,7 +78,10 @@ def tell_story(
 
 
 def _find(workload: Workload, job_id: object) -> int:
-    matches = (workload.jobs["job_id"].cast(pl.String) == str(job_id).strip()).arg_true()
+    ids, wanted = workload.jobs["job_id"].cast(pl.String), str(job_id).strip()
+    matches = (
+        (ids == wanted) | ids.str.starts_with(f"{wanted}.")
+    ).arg_true()  # PBS adds its server
     if not len(matches):
         raise InputError(
             f"job {quote(job_id)} is not among the {len(workload):,} jobs replayed. "

@@ -1,5 +1,6 @@
 """Cells between separators, quoted as in CSV or not escaped at all, as sacct writes them."""
 
+import io
 import re
 from collections.abc import Sequence
 from functools import cached_property
@@ -38,7 +39,9 @@ class Delimited(Cutter):
         regular = marked.filter("whole")
         cells = self._split(regular["cells"], mark)
         if quotes:
-            cells = cells.select(tidy(_unquoted(pl.col(name))) for name in map(str, self.places.values()))
+            cells = cells.select(
+                tidy(_unquoted(pl.col(name))) for name in map(str, self.places.values())
+            )
         elif regular["cells"].str.contains_any(_PADDING).any():
             padded = cells.select(pl.all().str.contains_any(_PADDING).any()).row(0, named=True)
             cells = cells.with_columns(tidy(pl.col(name)) for name in padded if padded[name])
@@ -51,9 +54,12 @@ class Delimited(Cutter):
     def _split(self, lines: pl.Series, mark: str) -> pl.DataFrame:
         """The wanted cells, in columns named by their places."""
         places = sorted(set(self.places.values()))
-        header = pl.Series([mark.join(map(str, range(len(self.header.names))))])
-        text = header.append(lines).str.join("\n").cast(pl.Binary).item()
-        return pl.read_csv(text, separator=mark, quote_char=None, infer_schema=False, columns=places)
+        header, text = mark.join(map(str, range(len(self.header.names)))), io.BytesIO()
+        lines.to_frame(header).write_csv(text, quote_style="never")
+        text.seek(0)
+        return pl.read_csv(
+            text, separator=mark, quote_char=None, infer_schema=False, columns=places
+        )
 
     def mend(self, lines: Sequence[str]) -> Mended | None:
         if DECORATION.match(lines[0]):
@@ -151,5 +157,7 @@ def _escaped(mark: str) -> str:
 
 def _unquoted(cell: pl.Expr) -> pl.Expr:
     cell = cell.str.strip_chars()
-    inner = cell.str.strip_prefix('"').str.strip_suffix('"').str.replace_all('""', '"', literal=True)
+    inner = (
+        cell.str.strip_prefix('"').str.strip_suffix('"').str.replace_all('""', '"', literal=True)
+    )
     return pl.when(cell.str.starts_with('"') & cell.str.ends_with('"')).then(inner).otherwise(cell)

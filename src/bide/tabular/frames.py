@@ -37,7 +37,9 @@ def read_parquet(source: Source, vocabulary: Vocabulary) -> Cells:
         return read_frame(source.name, table, vocabulary)
     except _FAULTS as error:
         reason = str(error).partition("\n")[0]
-        raise InputError(f"{source.name}: cut short or damaged ({reason}). Copy it again.") from None
+        raise InputError(
+            f"{source.name}: cut short or damaged ({reason}). Copy it again."
+        ) from None
 
 
 def read_frame(name: str, table: Any, vocabulary: Vocabulary) -> Cells:

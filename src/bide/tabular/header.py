@@ -112,4 +112,6 @@ def is_row(line: str, header: Header) -> bool:
 
 def _opens_rows(header: Header, line: str) -> bool:
     cells = split(line, header.separator)
-    return bool(header.widths) or (2 * len(cells) > len(header.names) and any(map(str.isdigit, line)))
+    return bool(header.widths) or (
+        2 * len(cells) > len(header.names) and any(map(str.isdigit, line))
+    )

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from typing import NamedTuple
 
 import polars as pl
@@ -51,12 +52,17 @@ def read_moments(cells: Cells, column: str, spelling: Spelling, unit: float | No
         absolute = pl.repeat(None, len(values), dtype=pl.Float64, eager=True)
     rest = local.is_null() & absolute.is_null() & values.is_not_null()
     if rest.any():
-        others, at = replace(cells, frame=cells.frame.select(FILE, LINE, column)).only(rest), rest.arg_true()
+        others, at = (
+            replace(cells, frame=cells.frame.select(FILE, LINE, column)).only(rest),
+            rest.arg_true(),
+        )
         numbers = read_numbers(others, column, spelling)
         if unit is None and _are_days(others, column, numbers, spelling):
             local = local.scatter(at, ((numbers - _SPREADSHEET_1970) * DAY).round())
         else:
-            absolute = absolute.scatter(at, numbers if unit in (None, 1) else (numbers * unit).round(6))
+            absolute = absolute.scatter(
+                at, numbers if unit in (None, 1) else (numbers * unit).round(6)
+            )
         if values.dtype == pl.String and numbers.has_nulls():
             at = at.filter(numbers.is_null())
             clock, offset = _spelled(others.only(numbers.is_null()), column, spelling)
@@ -95,10 +101,7 @@ def _spelled(cells: Cells, column: str, spelling: Spelling) -> tuple[pl.Series, 
     """Seconds as the clock read, and the zone's offset where the text gives it."""
     text = cells.frame[column].str.to_lowercase()
     days = text.str.replace(_TIME_OF_DAY, " ").str.strip_chars()
-    ways = {
-        way: by_unique(days, lambda d, w=way: pl.Series([_day(each, w) for each in d], dtype=pl.Int64))  # type: ignore[misc]
-        for way in DATES[:2]
-    }
+    ways = {way: by_unique(days, partial(_days, way=way)) for way in DATES[:2]}
     day_first, month_first = ways.values()
     for way, other in zip(ways, (month_first, day_first), strict=True):
         if (ways[way].is_not_null() & other.is_null()).any():
@@ -112,7 +115,9 @@ def _spelled(cells: Cells, column: str, spelling: Spelling) -> tuple[pl.Series, 
         return pl.col(name).cast(pl.Float64, strict=False).fill_null(0)
 
     half, sign = pl.col("half"), pl.col("sign")
-    hour = pl.when(half.is_null()).then(part("hour")).otherwise(part("hour") % 12 + 12 * (half == "p"))
+    hour = (
+        pl.when(half.is_null()).then(part("hour")).otherwise(part("hour") % 12 + 12 * (half == "p"))
+    )
     east = part("east") * HOUR + part("more") * MINUTE
     day = ways.get(way, day_first.fill_null(month_first))
     clock, offset = (
@@ -127,6 +132,10 @@ def _spelled(cells: Cells, column: str, spelling: Spelling) -> tuple[pl.Series, 
         )
     )
     return clock, offset
+
+
+def _days(texts: pl.Series, way: str) -> pl.Series:
+    return pl.Series([_day(text, way) for text in texts], dtype=pl.Int64)
 
 
 def _day(text: str, way: str) -> int | None:
@@ -156,7 +165,7 @@ def _in_zone(clock: pl.Series, zone: str | None) -> Moments:
     within = pl.select(pl.when(clock.abs() < 1e11).then(clock * 1000))[:, 0]
     naive = within.cast(pl.Int64).cast(pl.Datetime("ms"))
     early, late = (
-        naive.dt.replace_time_zone(zone, ambiguous=way, non_existent="null").dt.epoch("ms") / 1000  # type: ignore[arg-type]
+        naive.dt.replace_time_zone(zone, ambiguous=way, non_existent="null").dt.epoch("ms") / 1000
         for way in ("earliest", "latest")
     )
     return Moments(early, late)

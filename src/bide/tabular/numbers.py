@@ -45,7 +45,9 @@ def read_numbers(cells: Cells, column: str, spelling: Spelling) -> pl.Series:
             spelling.doubt(cells, column, unsure, "whose mark may group thousands.", advice)
     by_comma = (with_mark["comma"] & ~doubtful) | (doubtful & (decimal == "comma"))
     as_comma = text.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
-    as_point = text.str.replace_all(",", "", literal=True).zip_with(with_mark["point"] | doubtful, text)
+    as_point = text.str.replace_all(",", "", literal=True).zip_with(
+        with_mark["point"] | doubtful, text
+    )
     return as_comma.zip_with(by_comma, as_point).cast(pl.Float64, strict=False).fill_nan(None)
 
 
@@ -77,7 +79,9 @@ def or_else(read: pl.Series, text: pl.Series, reader: Reader) -> pl.Series:
     return read.clone().scatter(gaps, by_unique(text.gather(gaps), reader))
 
 
-def require_read(cells: Cells, column: str, read: pl.Series, most: float, kind: str, if_large: str = "") -> None:
+def require_read(
+    cells: Cells, column: str, read: pl.Series, most: float, kind: str, if_large: str = ""
+) -> None:
     """Refuse a cell that holds something which was not read, or is past `most`."""
     values = cells.frame[column]
     if read.count() < values.count():

@@ -59,7 +59,9 @@ def _read_document(stream: JsonStream, ledger: Ledger, resource: str | None) -> 
         )
     if workload.jobs:
         if resource not in (None, "cpus"):
-            raise InputError(f"{stream.name}: a Batsim job has one kind of resource. Drop --resource.")
+            raise InputError(
+                f"{stream.name}: a Batsim job has one kind of resource. Drop --resource."
+            )
         cells = _as_cells(stream.name, workload.rows())
         ledger.ties_by_id = False
         ledger.add(Records(cells, named_as_fields(cells), "cpus", accounting=False))
@@ -96,7 +98,9 @@ def _as_cells(name: str, rows: list[dict[str, Any]]) -> Cells:
     """All as text, so that values are checked as in any table."""
 
     def text(value: Any) -> str | None:
-        return None if value is None else str(value).encode(errors="replace").decode().strip() or None
+        return (
+            None if value is None else str(value).encode(errors="replace").decode().strip() or None
+        )
 
     columns = {key: [text(row[key]) for row in rows] for key in rows[0]}
     frame = pl.DataFrame(columns, dict.fromkeys(columns, pl.String))

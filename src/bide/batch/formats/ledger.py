@@ -50,7 +50,9 @@ class Ledger:
 
     def rows(self) -> Rows:
         if len(self._resources) > 1:
-            raise InputError(f"{self._name}: only some of the rows give CPUs. Give --resource nodes.")
+            raise InputError(
+                f"{self._name}: only some of the rows give CPUs. Give --resource nodes."
+            )
         frames, cut_names = [], False
         places = {file: place for place, file in enumerate(dict.fromkeys(self._files))}
         for file in self._files:

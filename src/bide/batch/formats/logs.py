@@ -71,7 +71,10 @@ def read_log(
     log: Any, scope: Scope, columns: JobColumns, spelling: Spelling, progress: Progress
 ) -> Workload:
     if is_frame(log):
-        name, files = _FRAME, iter([_File(Format.TABLE, _FRAME, [read_frame(_FRAME, log, columns)])])
+        name, files = (
+            _FRAME,
+            iter([_File(Format.TABLE, _FRAME, [read_frame(_FRAME, log, columns)])]),
+        )
     else:
         paths = _paths(log)
         name = paths[0] + (f" and {len(paths) - 1:,} more" if paths[1:] else "")
@@ -83,10 +86,14 @@ def read_log(
 
 
 def _paths(log: Any) -> list[str]:
-    given = [log] if isinstance(log, str | os.PathLike) or not isinstance(log, Iterable) else list(log)
+    given = (
+        [log] if isinstance(log, str | os.PathLike) or not isinstance(log, Iterable) else list(log)
+    )
     if not given or not all(isinstance(each, str | os.PathLike) for each in given):
-        raise InputError(f"{quote(log)} is not a log. Give a path, a list of paths or a data frame.")
-    return list(dict.fromkeys(map(os.fspath, given)))
+        raise InputError(
+            f"{quote(log)} is not a log. Give a path, a list of paths or a data frame."
+        )
+    return list(dict.fromkeys(os.fsdecode(each) for each in given))
 
 
 def _recognised(name: str, found: Iterable[Source], columns: JobColumns) -> Iterator[_File]:
@@ -121,7 +128,9 @@ def _recognise(source: Source, columns: JobColumns) -> _File | None:
         return _File(Format.JSON, name, pieces)
     lines, blocks = first_lines(into_blocks(name, pieces))
     if not any(map(str.strip, lines)):
-        lines, blocks = first_lines(dropwhile(lambda block: block.text.isspace() or not block.text, blocks))
+        lines, blocks = first_lines(
+            dropwhile(lambda block: block.text.isspace() or not block.text, blocks)
+        )
     if not lines:
         return None
     if pbs.recognise(lines):
@@ -136,8 +145,12 @@ def _recognise(source: Source, columns: JobColumns) -> _File | None:
 
 def _not_a_log(name: str, lines: list[str]) -> InputError:
     if slurm_config.recognise(lines):
-        return UnknownFormatError(f"{name}: this is Slurm's configuration. Give it as --slurm-config.")
-    shown = [(n, line) for n, line in enumerate(lines, 1) if line.strip() and not DECORATION.match(line)]
+        return UnknownFormatError(
+            f"{name}: this is Slurm's configuration. Give it as --slurm-config."
+        )
+    shown = [
+        (n, line) for n, line in enumerate(lines, 1) if line.strip() and not DECORATION.match(line)
+    ]
     number, line = shown[0] if shown else (1, lines[0])
     advice = "If it is a table, name its columns with --columns"
     if re.match(r"\s*[0-9]", line):
@@ -155,7 +168,9 @@ def _read_rows(name: str, files: Iterator[_File], columns: JobColumns, spelling:
         if Format.SWF in seen and len(seen) > 1:
             raise InputError(f"{name}: SWF files cannot be joined to other formats. Give one kind.")
         if format != Format.TABLE and (columns.listed or columns.mapped):
-            raise InputError(f"{name}: --columns is for tables, and this is {format.name}. Drop it.")
+            raise InputError(
+                f"{name}: --columns is for tables, and this is {format.name}. Drop it."
+            )
         contents = ((file.name, file.content) for file in group)
         if format == Format.SWF:
             if columns.resource not in (None, "cpus"):

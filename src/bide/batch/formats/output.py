@@ -1,17 +1,17 @@
 """Writing a workload or a schedule, in the format that the path's suffix names."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import polars as pl
 
 from bide.batch.formats import swf
+from bide.batch.formats.batsim import jobs_csv
 from bide.batch.workload import Workload, require_workload
 from bide.errors import InputError, require_name
-from bide.tabular.cells import guarded
-from bide.batch.formats.batsim import jobs_csv
-from typing import NamedTuple
 from bide.progress import Progress, silent
 from bide.sources import PathLike
+from bide.tabular.cells import guarded
 from bide.version import __version__
 from bide.writing import (
     check_writable,
@@ -46,13 +46,19 @@ class ScheduleFile(NamedTuple):
         suffix = format_suffix(self.path, _CSV_SUFFIXES if self.format else _SCHEDULE_SUFFIXES)
         if windows and (self.format or suffix in LOG_SUFFIXES):
             kind = "Batsim's jobs.csv" if self.format else "an SWF file"
-            raise InputError(f"{self.path}: {kind} cannot hold many windows. Write .csv or .parquet.")
+            raise InputError(
+                f"{self.path}: {kind} cannot hold many windows. Write .csv or .parquet."
+            )
         check_writable(self.path)
 
-    def write(self, table: pl.DataFrame, workload: Workload, policy: str, progress: Progress) -> None:
+    def write(
+        self, table: pl.DataFrame, workload: Workload, policy: str, progress: Progress
+    ) -> None:
         suffix = format_suffix(self.path, _SCHEDULE_SUFFIXES)
         if suffix in LOG_SUFFIXES:
-            replayed = replace(workload, jobs=workload.jobs.with_columns(recorded_wait=table["wait"]))
+            replayed = replace(
+                workload, jobs=workload.jobs.with_columns(recorded_wait=table["wait"])
+            )
             note = f"waits are those of {policy} in bide {__version__}"
             swf.write(replayed, self.path, note, progress)
         elif suffix == ".parquet":
@@ -62,6 +68,8 @@ class ScheduleFile(NamedTuple):
             table = jobs_csv(table, workload.procs) if self.format else table
             with whole_text_file(self.path) as file:
                 for first in range(0, len(table), _ROWS_A_WRITE):
-                    rows = table.slice(first, _ROWS_A_WRITE).with_columns(guarded(pl.col(pl.String)))
+                    rows = table.slice(first, _ROWS_A_WRITE).with_columns(
+                        guarded(pl.col(pl.String))
+                    )
                     file.write(rows.write_csv(include_header=first == 0).encode())
                     progress("Writing", (first + len(rows)) / len(table))

@@ -95,13 +95,18 @@ def _as_fields(ends: list[tuple[str, int, str, str]]) -> Cells:
 
     def counted(column: str, count: Callable[[str], int]) -> pl.Series:
         return by_unique(
-            found[column], lambda all: pl.Series([str(count(each) or "") or None for each in all], dtype=pl.String)
+            found[column],
+            lambda all: pl.Series(
+                [str(count(each) or "") or None for each in all], dtype=pl.String
+            ),
         )
 
     sizes = found.with_columns(
         procs=pl.coalesce(counted("hosts", _slots), "ncpus", counted("spec", _per_node("ppn", 1))),
         nodes=pl.coalesce(counted("hosts", _hosts), "nodect", counted("spec", _per_node("-", 1))),
-        gpus=pl.coalesce(counted("exec_gpus", _slots), "ngpus", counted("spec", _per_node("gpus", 0))),
+        gpus=pl.coalesce(
+            counted("exec_gpus", _slots), "ngpus", counted("spec", _per_node("gpus", 0))
+        ),
         status=pl.col("status").replace_strict({"0": "COMPLETED", None: None}, default="FAILED"),
     )
     return Cells(sizes.drop("hosts", "spec", "ncpus", "nodect", "ngpus", "exec_gpus"))
@@ -126,7 +131,10 @@ def _per_node(key: str, default: int) -> Callable[[str], int]:
     def count(spec: str) -> int:
         total = 0
         for part in spec.split("+"):
-            nodes, each = re.match("([0-9]{1,9})(:|$)", part), re.search(f":{key}=([0-9]{{1,9}})", part)
+            nodes, each = (
+                re.match("([0-9]{1,9})(:|$)", part),
+                re.search(f":{key}=([0-9]{{1,9}})", part),
+            )
             total += int(nodes[1] if nodes else 1) * int(each[1] if each else default)
         return total
 

@@ -69,7 +69,9 @@ class _Parser:
         arrival = self._arrival()
         start = _no_sooner_than(self._moments("start"), arrival)
         end = _no_sooner_than(self._moments("end"), start)
-        run = self._durations("run").fill_null(end - start - self._durations("suspended").fill_null(0))
+        run = self._durations("run").fill_null(
+            end - start - self._durations("suspended").fill_null(0)
+        )
         wait = (start.floor() - arrival.floor()).fill_null(self._durations("wait"))
         times = pl.DataFrame({"submit": arrival, "run": run, "recorded_wait": wait})
 
@@ -113,7 +115,9 @@ class _Parser:
         eligible = _no_sooner_than(self._moments("eligible"), submit)
         return pl.select(pl.max_horizontal(submit, eligible)).to_series()
 
-    def _unfinished(self, start: pl.Series, end: pl.Series, run: pl.Series) -> tuple[pl.Series, pl.Series]:
+    def _unfinished(
+        self, start: pl.Series, end: pl.Series, run: pl.Series
+    ) -> tuple[pl.Series, pl.Series]:
         status, fields = self._text("status"), self._binding
         waiting = _matches(status, _WAITING)
         running = _matches(status, _RUNNING)
@@ -135,7 +139,9 @@ class _Parser:
         if self._records.accounting:
             minutes = (request / 60).fill_null(0)
             unlimited |= (minutes <= 0) | (minutes >= min(_SLURMS_NO_VALUE))
-        return pl.select(pl.when(unlimited).then(OPEN_LIMIT).otherwise(request.clip(-1, MAX_TIME)))[:, 0]
+        return pl.select(pl.when(unlimited).then(OPEN_LIMIT).otherwise(request.clip(-1, MAX_TIME)))[
+            :, 0
+        ]
 
     def _sizes(self) -> dict[str, pl.Series]:
         resource = self._records.resource
@@ -148,7 +154,8 @@ class _Parser:
                 lambda: sacct.count_in_tres(self._text("req_tres"), "cpus"),
             ),
             "nodes": _first_positive(
-                self._counts("nodes", resource == "nodes"), lambda: sacct.count_in_tres(tres, "nodes")
+                self._counts("nodes", resource == "nodes"),
+                lambda: sacct.count_in_tres(tres, "nodes"),
             ),
             "gpus": _first_positive(
                 self._counts("gpus", resource == "gpus"),
@@ -167,7 +174,9 @@ class _Parser:
         """Kilobytes a processor. ReqMem's last letter says if it is for each CPU or each node."""
         asked = self._text("memory")
         in_tres = by_unique(tres, lambda t: sacct.kilobytes(t.str.extract(r"(?:^|[, ])mem=(\S+)")))
-        times = pl.when(asked.str.ends_with("c")).then(cpus).when(asked.str.ends_with("n")).then(nodes)
+        times = (
+            pl.when(asked.str.ends_with("c")).then(cpus).when(asked.str.ends_with("n")).then(nodes)
+        )
         in_all = pl.coalesce(in_tres, times.otherwise(1) * by_unique(asked, sacct.kilobytes))
         return pl.select(pl.when(cpus > 0).then(in_all / cpus))[:, 0]
 
@@ -181,7 +190,9 @@ class _Parser:
         if field not in self._binding:
             return self._unknown(pl.String())
         values = self._cells.frame[self._binding[field].name]
-        return (values.dt.total_seconds() if values.dtype == pl.Duration else values).cast(pl.String)
+        return (values.dt.total_seconds() if values.dtype == pl.Duration else values).cast(
+            pl.String
+        )
 
     def _unknown(self, kind: pl.DataType = _FLOAT) -> pl.Series:
         return pl.Series(dtype=kind).clear(len(self._cells.frame))

@@ -13,17 +13,27 @@ COMMAND = (
     "Partition,QOS,Submit,Eligible,Start,End,ElapsedRaw,TimelimitRaw,ReqCPUS,AllocCPUS,NNodes,"
     "ReqTRES,AllocTRES,State > jobs.txt"
 )
-XDMOD = tuple(
+_XDMOD = (
     "JobID,JobIDRaw,Cluster,Partition,QOS,Account,Group,GID,User,UID,Submit,Eligible,Start,End,"
     "Elapsed,ExitCode,State,NNodes,NCPUS,ReqCPUS,ReqMem,ReqTRES,AllocTRES,Timelimit,NodeList,"
-    "JobName".split(",")
+    "JobName"
 )
 _MOMENTS = {"submit", "eligible", "start", "end"}
 _DURATIONS = {"elapsed", "elapsedraw", "suspended", "timelimit", "timelimitraw", "timelimitr"}
 _COUNTS = {"alloccpus", "ncpus", "reqcpus", "allocnodes", "nnodes", "reqnodes", "uid"}
 _IDS = {"jobid", "jobidraw"}
 _OTHERS = {"alloctres", "reqtres", "allocgres", "reqgres", "reqmem", "user", "account", "group"}
-_FIELDS = {*_MOMENTS, *_DURATIONS, *_COUNTS, *_IDS, *_OTHERS, "partition", "qos", "state", "jobname"}
+_FIELDS = {
+    *_MOMENTS,
+    *_DURATIONS,
+    *_COUNTS,
+    *_IDS,
+    *_OTHERS,
+    "partition",
+    "qos",
+    "state",
+    "jobname",
+}
 _FREE_TEXT = re.compile(
     "(job)?name|.*comment|constraints|submitline|workdir|extra|std(in|out|err)|container|licenses"
 )
@@ -35,12 +45,16 @@ _NEEDED = {
     "nodes": "NNodes",
     "gpus": "AllocTRES",
 }
-_XDMOD_ROW = re.compile(r"[0-9][^|]*\|(?:[^|]*\|){9}[0-9][^|]{9,}\|(?:[^|]*\|){4}[0-9]*:?[0-9]*\|[A-Z]")
+_XDMOD_ROW = re.compile(
+    r"[0-9][^|]*\|(?:[^|]*\|){9}[0-9][^|]{9,}\|(?:[^|]*\|){4}[0-9]*:?[0-9]*\|[A-Z]"
+)
 _SIZES = {"K": 1, "M": 1 << 10, "G": 1 << 20, "T": 1 << 30, "P": 1 << 40}
 _TRES = {
     "cpus": re.compile(r"(?<![\w/:])cpu=([0-9]{1,12})"),
     "nodes": re.compile(r"(?<![\w/:])node=([0-9]{1,12})"),
-    "gpus": re.compile(r"(?<![\w/:])(?:gres[/:])?gpu(:[^=:,\s]*[^=:,\s0-9][^=:,\s]{0,60})?[=:]([0-9]{1,12})"),
+    "gpus": re.compile(
+        r"(?<![\w/:])(?:gres[/:])?gpu(:[^=:,\s]*[^=:,\s0-9][^=:,\s]{0,60})?[=:]([0-9]{1,12})"
+    ),
 }
 
 
@@ -56,7 +70,11 @@ def lacks(fields: Sequence[str]) -> str:
 
 
 def xdmod_header(line: str) -> Header | None:
-    return Header(XDMOD, "|") if line.count("|") >= len(XDMOD) - 1 and _XDMOD_ROW.match(line) else None
+    return (
+        Header(tuple(_XDMOD.split(",")), "|")
+        if line.count("|") >= _XDMOD.count(",") and _XDMOD_ROW.match(line)
+        else None
+    )
 
 
 def shape(name: str, separator: str) -> str | None:
@@ -101,7 +119,9 @@ def count_tasks(ids: pl.Series) -> int:
     tasks = sum(
         max(1, len(range(int(low), int(high or low) + 1, int(step or 1) or 1)))
         for listed in ranges
-        for low, high, step in re.findall("([0-9]{1,9})(?:-([0-9]{1,9}))?(?::([0-9]{1,9}))?", listed)
+        for low, high, step in re.findall(
+            "([0-9]{1,9})(?:-([0-9]{1,9}))?(?::([0-9]{1,9}))?", listed
+        )
     )
     return len(ids) - len(ranges) + tasks
 
@@ -120,7 +140,9 @@ def count_in_tres(tres: pl.Series, resource: str) -> pl.Series:
         # A GPU of a named type is also counted without the type, if Slurm tracks that.
         return sum(int(n) for kind, n in found if not kind) or sum(int(n) for _, n in found)
 
-    return by_unique(tres.cast(pl.String), lambda all: pl.Series(list(map(count, all)), dtype=pl.Float64))
+    return by_unique(
+        tres.cast(pl.String), lambda all: pl.Series(list(map(count, all)), dtype=pl.Float64)
+    )
 
 
 def kilobytes(text: pl.Series) -> pl.Series:

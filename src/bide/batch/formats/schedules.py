@@ -46,7 +46,9 @@ class _ScheduleColumns(Vocabulary):
 def read_schedule(source: PathLike | pl.DataFrame) -> pl.DataFrame:
     """`row` and `job_id`, and as floats whichever other columns of `_NAMES` it has."""
     if is_frame(source):
-        return _as_schedule("the schedule", [read_frame("the schedule", source, _ScheduleColumns())])
+        return _as_schedule(
+            "the schedule", [read_frame("the schedule", source, _ScheduleColumns())]
+        )
     with open_source(source) as opened:  # type: ignore[arg-type]
         return _as_schedule(opened.name, _batches(opened))
 
@@ -64,7 +66,9 @@ def _batches(source: Source) -> Iterable[Cells]:
     if is_parquet(source):
         return [read_parquet(source, _ScheduleColumns())]
     lines, blocks = first_lines(into_blocks(source.name, decode(source)))
-    if not swf.recognise(lines) and (batches := read_table(source.name, lines, blocks, _ScheduleColumns())):
+    if not swf.recognise(lines) and (
+        batches := read_table(source.name, lines, blocks, _ScheduleColumns())
+    ):
         return batches
     if not swf.may_be(lines):
         raise InputError(f"{source.name}: this is not a schedule. {_NEEDS}")
@@ -80,7 +84,9 @@ def _as_schedule(name: str, batches: Iterable[Cells]) -> pl.DataFrame:
         ids = cells.frame[found.pop("job_id")].cast(pl.String)
         ids = unguarded(ids).str.replace(r"^(\d+)[.,]0+$", "$1")
         cells = replace(cells, counts="row")
-        numbers = {field: _numbers(cells, field, column, spelling) for field, column in found.items()}
+        numbers = {
+            field: _numbers(cells, field, column, spelling) for field, column in found.items()
+        }
         frames.append(pl.DataFrame({"row": cells.frame[LINE], "job_id": ids, **numbers}))
     schedule = pl.concat(frames, how="diagonal")
     if schedule.is_empty():

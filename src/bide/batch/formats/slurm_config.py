@@ -115,13 +115,17 @@ def _lines(path: Path, config: Config, opened: list[Path]) -> Iterator[tuple[str
     yield str(path), "".join(begun)
 
 
-def _included(path: Path, name: str, config: Config, opened: list[Path]) -> Iterator[tuple[str, str]]:
+def _included(
+    path: Path, name: str, config: Config, opened: list[Path]
+) -> Iterator[tuple[str, str]]:
     """A copy of the site's folder may have the file beside it, and not at the path named."""
     if "clustername" in config.settings:
         name = name.replace("%c", config.settings["clustername"].value)
     try:
         places = (path.parent / Path(name).name, path.parent / name)
-        found = next((each for each in places[:: 1 if name.startswith("/") else -1] if each.is_file()), None)
+        found = next(
+            (each for each in places[:: 1 if name.startswith("/") else -1] if each.is_file()), None
+        )
     except OSError:
         found = None
     if found is None or len(opened) > _MOST_FILES:
@@ -133,7 +137,9 @@ def _included(path: Path, name: str, config: Config, opened: list[Path]) -> Iter
 def _size(node: Settings, resource: str) -> int:
     if resource == "gpus":
         listed = node["gres"].value.split(",") if "gres" in node else []
-        counts = (re.fullmatch(r"gpu(?::.*?)??(?::([0-9]{1,6}))?(?:\(.*)?", each) for each in listed)
+        counts = (
+            re.fullmatch(r"gpu(?::.*?)??(?::([0-9]{1,6}))?(?:\(.*)?", each) for each in listed
+        )
         return sum(int(found[1] or 1) for found in counts if found)
     if resource == "nodes":
         return 1
@@ -154,7 +160,9 @@ def _hosts(setting: Setting) -> list[str]:
             count = sum(max(0, high - int(low) + 1) for low, high in spans) or 1
             if len(hosts) + len(names) * count > _MOST_NODES:
                 setting.refuse(f"a list of at most {_MOST_NODES:,} nodes")
-            ends = [str(n).zfill(len(low)) for low, high in spans for n in range(int(low), high + 1)]
+            ends = [
+                str(n).zfill(len(low)) for low, high in spans for n in range(int(low), high + 1)
+            ]
             names = [name + text + end for name in names for end in ends or [""]]
         hosts += names
     return hosts

@@ -85,7 +85,11 @@ def read_rows(files: Iterable[tuple[str, Iterable[Block]]]) -> Rows:
     origin = min(origins) if len(origins) == len(headers) else None
     if origin is not None and max(origins) > origin:
         submit = np.frombuffer(stores["submit"], np.int64)
-        submit += np.repeat(np.array(origins) - origin, counts) * (submit >= 0) * (submit < EPOCH_TIMES_FROM)
+        submit += (
+            np.repeat(np.array(origins) - origin, counts)
+            * (submit >= 0)
+            * (submit < EPOCH_TIMES_FROM)
+        )
     columns = {name: _series(name, stores.pop(name)) for name in list(stores)}
     machine = max(header.get("maxprocs") or header.get("maxnodes") or 0 for header in headers)
     return Rows(columns, machine or None, origin=origin or None)

@@ -1,0 +1,196 @@
+"""The options that say which jobs to take, how to read them, and on which machine they run."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Annotated, Any
+
+from cyclopts import Group, Parameter
+
+from bide.batch.formats.fields import JobColumns
+from bide.batch.formats.logs import read_log
+from bide.batch.formats.slurm_config import Config, machine_size, read_config
+from bide.batch.limits import MAX_PROCS
+from bide.batch.scope import Scope
+from bide.batch.site import SitePolicy, site_policy
+from bide.batch.workload import Workload
+from bide.cli.options import split_list
+from bide.errors import InputError, quote, require_number, require_seed, require_whole
+from bide.progress import Progress
+from bide.studies.compare import what_ifs
+from bide.studies.trial import Trial, parse_windows, require_trim
+from bide.tabular.spelling import Spelling
+
+_READING = Parameter(group=Group("How to read a site's file", sort_key=1))
+_TEXTS = (
+    "downtime",
+    "slurm_config",
+    "since",
+    "until",
+    "resource",
+    "columns",
+    "timezone",
+    "dates",
+    "decimal",
+)
+
+
+@Parameter(name="*", group=Group("Which jobs, on which machine", sort_key=0))
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    procs: list[str] | None = None
+    """The machine's size, in place of the log's. compare and replay take a list: 128,160."""
+    load: list[str] | None = None
+    """Divide the gaps between arrivals by this. compare and replay take a list: 1,1.1."""
+    partition: list[str] | None = None
+    """Only the jobs of these partitions or queues. Takes a list."""
+    since: str | None = None
+    """Only jobs that arrive at or after this: a date like 2024-03-01, or a time like 30d."""
+    until: str | None = None
+    """Only jobs that arrive before this."""
+    part: str = "0:1"
+    """A:B, the jobs from fraction A to fraction B of the cleaned log."""
+    resource: str | None = None
+    """What a job's width counts: cpus (the default), nodes or gpus."""
+    slurm_config: str | None = None
+    """slurm.conf, or the output of scontrol show config. Its policy becomes the first baseline."""
+    downtime: str | None = None
+    """A file with rows of begin, end and processors out of service."""
+    exact_requests: bool = False
+    """Replace each request by the true run time."""
+    anonymize: bool = False
+    """Replace the names of users, accounts, partitions, applications and files."""
+    columns: Annotated[str | None, _READING] = None
+    """Which column is which: submit=NAME,run=NAME:min. Or list all, if there is no header."""
+    timezone: Annotated[str | None, _READING] = None
+    """The zone of dates that give none, like Europe/Berlin."""
+    dates: Annotated[str | None, _READING] = None
+    """day-first, month-first, spreadsheet or seconds, where the file leaves it open."""
+    decimal: Annotated[str | None, _READING] = None
+    """point or comma, where the file leaves it open."""
+
+    @property
+    def sizes(self) -> list[int]:
+        return _numbers("procs", self.procs, int, require_whole, 1, MAX_PROCS)
+
+    @property
+    def loads(self) -> list[float]:
+        return _numbers("load", self.load, float, require_number, 0.001, 1000) or [1.0]
+
+    @property
+    def has_lists(self) -> bool:
+        return len(self.sizes) > 1 or len(self.loads) > 1
+
+    @property
+    def files(self) -> list[str | None]:
+        return [self.downtime, self.slurm_config]
+
+    @cached_property
+    def site(self) -> SitePolicy | None:
+        return self._config and site_policy(self._config)
+
+    def read(self, logs: Sequence[str], progress: Progress) -> Workload:
+        """For a command that takes one machine size and one load."""
+        if self.has_lists:
+            raise InputError("only compare and replay take lists for --procs and --load. Give one.")
+        return self._read(logs, progress).with_load(self.loads[0])
+
+    def trials(
+        self, logs: Sequence[str], windows: str | None, seed: int, trim: float, progress: Progress
+    ) -> list[Trial]:
+        if not self.has_lists:
+            return [Trial(self.read(logs, progress), windows, seed, trim)]
+        first = Trial(self._read(logs, progress), windows, seed, trim)
+        return what_ifs(first, self.sizes or None, self.loads)
+
+    def settings(
+        self, seed: int = 0, windows: str | None = None, trim: float = 0
+    ) -> dict[str, Any]:
+        """Also checks them, before the log is read."""
+        require_seed(seed)
+        require_trim(trim)
+        named: dict[str, Any] = {"partition": split_list(self.partition) or None}
+        named |= {name: getattr(self, name) for name in _TEXTS}
+        if self.anonymize:
+            named |= {key: named[key] and "…" for key in ("partition", "downtime", "slurm_config")}
+        return {
+            "seed": seed,
+            "part": self._bounds(),
+            "procs": self.sizes or None,
+            "load": self.loads,
+            **named,
+            "exact_requests": self.exact_requests,
+            "windows": parse_windows(windows),
+            "trim": trim,
+        }
+
+    def flags(self) -> list[str]:
+        """The flags that choose the same jobs and machine again, all but --part."""
+        given = {
+            name: ",".join(getattr(self, name) or ()) for name in ("procs", "load", "partition")
+        }
+        given |= {name: getattr(self, name) for name in _TEXTS}
+        words = [
+            w
+            for name, value in given.items()
+            if value
+            for w in (f"--{name.replace('_', '-')}", value)
+        ]
+        return words + (["--exact-requests"] if self.exact_requests else [])
+
+    @cached_property
+    def _config(self) -> Config | None:
+        return None if self.slurm_config is None else read_config(self.slurm_config)
+
+    def _read(self, logs: Sequence[str], progress: Progress) -> Workload:
+        """Cleaned for the smallest machine, so that every result covers the same jobs."""
+        if not logs:
+            raise InputError("name a job log: a file, several files or a folder. See --help.")
+        bounds, spelling = self._bounds(), Spelling(self.dates, self.decimal, self.timezone)
+        size, partitions = min(self.sizes, default=None), split_list(self.partition)
+        scope = Scope.of(size, partitions, self.since, self.until, self.timezone)
+        if self.site and self._config:
+            scope = scope._replace(configured=partial(machine_size, self._config, partitions))
+        columns = JobColumns(self.columns, self.resource)
+        workload = read_log(logs, scope, columns, spelling, progress)
+        workload = (workload.anonymized() if self.anonymize else workload).part(*bounds)
+        if self.downtime is not None:
+            workload = workload.with_downtime(self.downtime)
+        return workload.with_exact_requests() if self.exact_requests else workload
+
+    def _bounds(self) -> tuple[float, float]:
+        try:
+            begin, end = self.part.split(":")
+            bounds = float(begin or 0), float(end or 1)
+            if 0 <= bounds[0] < bounds[1] <= 1:
+                return bounds
+        except ValueError:
+            pass
+        raise InputError(
+            f"--part {quote(self.part)}: give two fractions from 0 to 1, the smaller first, "
+            "like 0:0.2 or 0.2:1."
+        )
+
+
+WHOLE_LOG = Selection()
+
+
+def _numbers(
+    name: str, given: list[str] | None, kind: type, require: Any, low: float, high: float
+) -> list[Any]:
+    numbers = []
+    for each in given or ():
+        if kind is int and re.fullmatch("[1-9](,[0-9]{3})+", each.strip()):
+            raise InputError(
+                f"--{name} {quote(each)} may be one number or a list. "
+                f"Write {each.replace(',', '')}, or give --{name} once for each."
+            )
+    for word in split_list(given):
+        value: Any = word
+        with suppress(ValueError):
+            value = word if re.match("0[0-9]", word) else kind(word)  # as in 16,024
+        require(name, value, low, high)
+        numbers.append(value)
+    return list(dict.fromkeys(numbers))

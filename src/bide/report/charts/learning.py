@@ -1,0 +1,91 @@
+"""Charts of a model: how it trained, and which decisions it takes."""
+
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from bide.report.charts.style import BLUE, GREY, ORANGE, Spec, finished, of
+
+_PANEL = {"width": 160, "height": 150}
+_PANELS_A_ROW = 4
+
+# By the end of a feature's name: what its axis says, and whether it spans powers of ten.
+_AXES = {
+    "wait": ("seconds", True),
+    "request": ("seconds", True),
+    "width": ("fraction of the machine", False),
+    "free": ("fraction of the machine", False),
+    "rejections": ("times rejected before", False),
+    "fits": ("0 no, 1 yes", False),
+    "delay": ("cost of a rejection to the queue", True),
+    "backfillable": ("jobs", True),
+}
+
+
+def explanation(title: str, metric: str, curve: pl.DataFrame, distributions: pl.DataFrame) -> Spec:
+    features = distributions.partition_by("feature", maintain_order=True)
+    in_use = alt.concat(*map(_distribution, features), columns=_PANELS_A_ROW).properties(
+        title="Each feature, over all decisions, the rejected and the accepted"
+    )
+    chart = alt.vconcat(_learning(curve, metric), in_use, spacing=30)
+    titled = chart.properties(title=alt.Title(title, fontSize=15, offset=16))
+    return finished(titled.resolve_scale(color="independent"))
+
+
+def _learning(curve: pl.DataFrame, metric: str) -> Any:
+    size = {"width": 220, "height": 150}
+    epoch = alt.X("epoch:Q", axis=alt.Axis(tickMinStep=1))
+    line = of(curve, **size).mark_line(color=BLUE, point=len(curve) == 1).encode(epoch)
+    checked = (
+        curve.select("epoch", inspector="validation", base="validation_base")
+        .drop_nulls()
+        .unpivot(index="epoch")
+    )
+    colors = alt.Scale(domain=["base", "inspector"], range=[GREY, BLUE])
+    validation = (
+        of(checked, **size)
+        .mark_line(point=len(curve) == 1)
+        .encode(
+            epoch,
+            alt.Y("value:Q", title=f"{metric} on the validation slice", **_powers(checked)),
+            alt.Color("variable:N", title=None, scale=colors),
+        )
+    )
+    rate = alt.Y("rejection_rate:Q", title="rejection rate").axis(format="%").scale(domain=[0, 1])
+    reward = alt.Y("reward:Q", title="mean reward")
+    return alt.hconcat(line.encode(reward), line.encode(rate), validation, title="Training")
+
+
+def _distribution(points: pl.DataFrame) -> Any:
+    name = points["feature"][0]
+    unit, wide = _AXES[name.rpartition("_")[2]]
+    # Each curve rises from the floor and runs on to the panel's right edge.
+    edges = points.group_by("decisions", maintain_order=True)
+    points = pl.concat(
+        [
+            edges.first().with_columns(share=0.0),
+            points,
+            edges.last().with_columns(value=pl.lit(points["value"].max())),
+        ],
+        how="diagonal",
+    ).with_row_index("point")
+    colors = alt.Scale(domain=["all", "rejected", "accepted"], range=[GREY, ORANGE, BLUE])
+    return (
+        of(points, title=alt.Title(name, fontSize=12), **_PANEL)
+        .mark_line(interpolate="step-after")
+        .encode(
+            alt.X("value:Q", title=unit, **(_powers(points) if wide else {})),
+            alt.Y("share:Q", title="share at or below").axis(format="%", tickCount=5),
+            alt.Color("decisions:N", title=None, scale=colors),
+            alt.Order("point:Q"),
+        )
+    )
+
+
+def _powers(table: pl.DataFrame) -> dict[str, Any]:
+    """An axis in powers of ten that also has room for zero."""
+    largest = table["value"].to_numpy().max()
+    ticks = [0, *(10**power for power in range(17) if 10**power <= largest)]
+    axis = alt.Axis(values=ticks, labelExpr="format(datum.value, '~s')")
+    return {"scale": alt.Scale(type="symlog"), "axis": axis}

@@ -1,0 +1,115 @@
+"""Charts along the log's time: use of the machine, the queue, waits, and the Gantt chart."""
+
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from bide.durations import round_duration
+from bide.report.charts.style import (
+    BLUE,
+    GREY,
+    ORANGE,
+    WIDTH,
+    Spec,
+    TimeAxis,
+    finished,
+    of,
+    unit_for,
+)
+
+RECORDED = "recorded"
+
+
+def use_and_queue(series: pl.DataFrame, axis: TimeAxis) -> Spec:
+    """`series` has `label`, `time`, `utilization` and `queue`."""
+    points = series.with_columns(
+        axis.value(pl.col("time")), pl.col("utilization", "queue").round(4)
+    )
+    lines = of(points, width=WIDTH, height=150).mark_line(strokeWidth=1.2, clip=True)
+    lines = lines.encode(axis.x("time"), _colour(series["label"]))
+    use = alt.Y("utilization:Q", title="utilization").axis(format="%", tickCount=5)
+    zoom = _zoom("x")
+    panels = (lines.encode(use), lines.encode(alt.Y("queue:Q", title="jobs waiting")))
+    title = "Utilization and queue over time"
+    return finished(alt.vconcat(*(panel.add_params(zoom) for panel in panels), title=title))
+
+
+def waits_by_period(periods: pl.DataFrame, period: str, replayed: str, axis: TimeAxis) -> Spec:
+    """`periods` has `begin`, `recorded` and `replayed`."""
+    long = periods.rename({"replayed": replayed}).unpivot(
+        [replayed, RECORDED], index="begin", variable_name="label"
+    )
+    unit, size = unit_for(long["value"].max())
+    points = long.with_columns(axis.value(pl.col("begin")), (pl.col("value") / size).round(4))
+    return finished(
+        of(points, width=WIDTH, height=190, title=f"Mean wait, {period} by {period}")
+        .mark_line(strokeWidth=1.5, point=len(periods) <= 60, clip=True)
+        .encode(axis.x("begin"), alt.Y("value:Q", title=unit), _colour(points["label"]))
+        .add_params(_zoom("x"))
+    )
+
+
+def gantt(pieces: pl.DataFrame, machine: int, resource: str, axis: TimeAxis) -> Spec:
+    """`pieces` has `label`, `job_id`, `user`, `procs`, `wait`, `start`, `end`, `low` and `high`."""
+    unit, size = unit_for(pieces["wait"].max() or 0)
+    zoom = _zoom("x", "y")
+    longest = max(1, pieces["wait"].to_numpy().max(initial=0)) / size
+
+    def panel(label: str, mine: pl.DataFrame) -> Any:
+        rows = mine.select(
+            axis.value(pl.col("start", "end")),
+            "low",
+            "high",
+            "procs",
+            pl.col("user").cast(pl.String).fill_null("unknown"),
+            job=pl.col("job_id").cast(pl.String),
+            wait=(pl.col("wait") / size).round(3),
+            ran=pl.Series(list(map(round_duration, mine["end"] - mine["start"])), dtype=pl.String),
+        )
+        shades = alt.Scale(
+            type="sqrt",
+            domain=[0, longest],
+            range=["#cfe3f0", "#f2c14e", "#b23a00"],
+            interpolate="rgb",
+        )
+        return (
+            of(rows, width=WIDTH - 60, height=240, title=alt.Title(label, fontWeight="normal"))
+            .mark_rect(stroke="#33404d", strokeWidth=0.25, clip=True)
+            .encode(
+                axis.x("start").axis(grid=False),
+                alt.X2("end"),
+                alt.Y("low:Q", title=resource)
+                .scale(domain=[0, machine], nice=False)
+                .axis(grid=False, tickMinStep=1),
+                alt.Y2("high"),
+                alt.Color("wait:Q", title=["waited,", unit], scale=shades),
+                tooltip=[
+                    "job:N",
+                    "user:N",
+                    alt.Tooltip("procs:Q", title=resource),
+                    alt.Tooltip("wait:Q", title=f"waited, {unit}"),
+                    "ran:N",
+                ],
+            )
+            .add_params(zoom)
+        )
+
+    panels = pieces.partition_by("label", maintain_order=True)
+    return finished(
+        alt.vconcat(*(panel(mine["label"][0], mine) for mine in panels), title=f"Jobs from {axis}")
+    )
+
+
+def _colour(labels: pl.Series) -> Any:
+    names = labels.unique(maintain_order=True).to_list()
+    policies = iter((ORANGE, BLUE))
+    colours = [GREY if name == RECORDED else next(policies) for name in names]
+    return alt.Color("label:N", title=None, sort=None).scale(range=colours).legend(orient="top")
+
+
+def _zoom(*axes: Any) -> Any:
+    """With Shift, so that the wheel alone still scrolls the page."""
+    return alt.selection_interval(
+        "zoom", bind="scales", encodings=list(axes), zoom="wheel![event.shiftKey]"
+    )

@@ -1,0 +1,79 @@
+"""What all charts share: colours, units of time, and the look of axes."""
+
+import time
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from bide.durations import DAY, HOUR, MINUTE
+from bide.report.parts import printable
+
+GREY, BLUE, ORANGE = "#6b7280", "#0072b2", "#d55e00"
+WIDTH = 820
+_DATE = ("year", "month", "date", "hours", "minutes", "seconds")
+_LAST_DATE = 10**11
+
+Spec = dict[str, Any]
+
+
+def finished(chart: Any) -> Spec:
+    styled = (
+        chart.configure(font="Helvetica Neue, Arial, Liberation Sans, sans-serif")
+        .configure_title(anchor="start", fontSize=13)
+        .configure_axis(gridColor="#eeeeee", titleFontWeight="normal", labelFontSize=11)
+        .configure_legend(titleFontWeight="normal", labelLimit=420, labelFontSize=11)
+        .configure_view(stroke=None)
+    )
+    with alt.data_transformers.disable_max_rows():
+        spec: Spec = styled.to_dict(validate=False)
+    return spec
+
+
+def of(rows: pl.DataFrame, **properties: Any) -> Any:
+    """A chart of these rows. Control characters, which SVG cannot hold, become escapes."""
+    shown = rows.with_columns(
+        pl.Series(
+            name, [None if each is None else printable(each) for each in rows[name]], pl.String
+        )
+        for name in rows.columns
+        if rows[name].dtype == pl.String
+    )
+    return alt.Chart(shown, **properties)
+
+
+def unit_for(seconds: Any) -> tuple[str, int]:
+    """The unit in which a duration of about this length reads best."""
+    units = (("days", DAY), ("hours", HOUR), ("minutes", MINUTE))
+    return next((unit for unit in units if seconds >= 3 * unit[1]), ("seconds", 1))
+
+
+class TimeAxis:
+    """Dates if the log has them, and otherwise the time since it began."""
+
+    def __init__(self, origin: int | None, begin: int, end: int) -> None:
+        self._origin, self._span = origin if end < _LAST_DATE else None, (begin, end)
+        self._unit, self._size = unit_for((end - begin) / 2)
+
+    def value(self, seconds: Any) -> Any:
+        return seconds / self._size if self._origin is None else (seconds + self._origin) * 1000
+
+    def x(self, field: str) -> Any:
+        if self._origin is None:
+            scale = alt.Scale(domain=list(map(self.value, self._span)), nice=False)
+            return alt.X(f"{field}:Q", title=f"{self._unit} on the log's clock", scale=scale)
+        dates = [
+            alt.DateTime(
+                utc=True, **dict(zip(_DATE, time.gmtime(end + self._origin), strict=False))
+            )
+            for end in self._span
+        ]
+        return alt.X(f"{field}:T", title=None, scale=alt.Scale(type="utc", domain=dates))
+
+    def __str__(self) -> str:
+        if self._origin is None:
+            return "{:,.1f} to {:,.1f} {}".format(*map(self.value, self._span), self._unit)
+        dates = (
+            time.strftime("%Y-%m-%d %H:%M", time.gmtime(end + self._origin)) for end in self._span
+        )
+        return " to ".join(dates)

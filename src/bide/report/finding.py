@@ -1,0 +1,67 @@
+"""The sentence that a report opens with."""
+
+from collections.abc import Sequence
+
+from bide.batch.workload import UNITS
+from bide.durations import round_duration
+from bide.report.parts import Row, counted
+
+LONGEST_MAY_GROW = 2
+
+
+def best_rival(rivals: Sequence[Row]) -> Row | None:
+    """The lowest bsld among those that are clearly better and keep the longest wait in bounds."""
+    fair = [row for row in rivals if "predict=exact" not in row["policy"]] or rivals
+    return min(
+        fair, key=lambda row: (not _is_better(row), _starves(row), row["mean_bsld"]), default=None
+    )
+
+
+def of_comparison(first: Row, rival: Row | None, others: int) -> str:
+    """Rows have a `label`. `rival` was chosen from among `others`."""
+    if rival is None:
+        return (
+            f"Under {first['label']}, jobs wait {round_duration(first['mean_wait'])} on average, "
+            f"and {round_duration(first['max_wait'])} at the longest."
+        )
+    ratio, low, high = (rival[f"mean_bsld_ratio{end}"] for end in ("", "_low", "_high"))
+    waits = f"the mean wait {_goes(first, rival, 'mean_wait')}, and the longest {_goes(first, rival, 'max_wait')}"
+    if _is_better(rival):
+        sure = (
+            "too few jobs or days for an interval"
+            if low is None
+            else f"95% interval {1 - high:.0%} to {1 - low:.0%}"
+        )
+        return (
+            f"Against {first['label']}, {rival['label']} cuts the mean bounded slowdown by "
+            f"{1 - ratio:.0%} ({sure}); {waits}."
+        )
+    sure = "" if low is None else f" (95% interval {low - 1:+z.0%} to {high - 1:+z.0%})"
+    change = f"changes the mean bounded slowdown by {ratio - 1:+z.0%}{sure}; {waits}."
+    if others > 1:
+        return f"No policy is clearly better than {first['label']}: the nearest, {rival['label']}, {change}"
+    return f"There is no clear gain over {first['label']}: {rival['label']} {change}"
+
+
+def of_log(facts: Row) -> str:
+    users = f" of {counted(facts['users'], 'user')}" if facts["users"] else ""
+    load = facts["offered_load"]
+    machine = f"{facts['procs']:,} {UNITS[facts['resource']]}"
+    asked = f"ran on {machine}" if load is None else f"asked for {load:.0%} of {machine}"
+    waited = facts["recorded_wait"]
+    waits = f", and waited {round_duration(waited['mean'])} on average" if waited else ""
+    return f"Over {round_duration(facts['span'])}, {counted(facts['jobs'], 'job')}{users} {asked}{waits}."
+
+
+def _is_better(row: Row) -> bool:
+    high = row["mean_bsld_ratio_high"]
+    return bool(row["mean_bsld_ratio"] < 0.995 and (high is None or high < 1))
+
+
+def _starves(row: Row) -> bool:
+    return bool((row["max_wait_ratio"] or 0) > LONGEST_MAY_GROW)
+
+
+def _goes(first: Row, rival: Row, figure: str) -> str:
+    before, after = (round_duration(row[figure]) for row in (first, rival))
+    return f"stays at {before}" if before == after else f"goes from {before} to {after}"

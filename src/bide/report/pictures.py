@@ -1,0 +1,27 @@
+"""Charts as files, which vl-convert draws without a browser or a network."""
+
+from typing import Any
+
+from bide.sources import PathLike
+from bide.writing import check_writable, format_suffix, whole_file
+
+SUFFIXES = (".png", ".svg", ".pdf")
+
+
+def check_chart_path(path: PathLike) -> None:
+    format_suffix(path, SUFFIXES)
+    check_writable(path)
+
+
+def save_chart(spec: dict[str, Any], path: PathLike) -> None:
+    import vl_convert  # slow to import, so only when a chart is drawn
+
+    suffix = format_suffix(path, SUFFIXES)
+    if suffix == ".png":
+        picture = vl_convert.vegalite_to_png(spec, scale=1.5)
+    elif suffix == ".pdf":
+        picture = vl_convert.vegalite_to_pdf(spec)
+    else:
+        picture = vl_convert.vegalite_to_svg(spec).encode()
+    with whole_file(path) as file:
+        file.write(picture)
