@@ -131,7 +131,7 @@ def test_reused_job_ids_are_matched_in_turn(tmp_path):
         (VALID.replace("2,30,", "2,1e30,"), "'1e30'"),
         ("job_id,start,window\n", "no jobs"),
         pytest.param("x" * 200_000, "not a schedule", id="a long line"),
-        ("job_id;start\n1;4.467\n", "line 2.*may group thousands"),
+        ("job_id;start\n1;4.467\n", "row 2.*may group thousands"),
         (b"PAR1" + bytes(50), "cut short or damaged"),
         (bytes(range(256)), "binary"),
     ],

@@ -7,9 +7,9 @@ from tests.helpers import workload
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, calendar=False):
+    def read(content, zero=0, origin=None, timezone=None):
         (tmp_path / "down").write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_downtime(tmp_path / "down", calendar)
+        return read_downtime(tmp_path / "down", zero, origin, timezone)
 
     return read
 
@@ -31,8 +31,15 @@ def test_as_people_write_it(read, content):
 
 
 def test_dates_are_utc_unless_they_say_otherwise(read):
-    rows = read("2024-03-01 08:00 2024-03-01T12:00+01:00 all", calendar=True)
+    rows = read("2024-03-01 08:00 2024-03-01T12:00+01:00 all", 1_700_000_000, 0)
     assert rows[0][:2] == (1_709_280_000, 1_709_290_800)
+
+
+def test_times_follow_the_clock_of_the_log(read):
+    day = "2024-03-01 2024-03-02 4"
+    assert read(day, 1_700_000_000, 0, "Europe/Berlin") == [(1_709_247_600, 1_709_334_000, 4)]
+    assert read(day, origin=1_709_251_000) == [(200, 86_600, 4)]
+    assert read("1d 2d 4", 1_700_000_000, 0) == [(1_700_086_400, 1_700_172_800, 4)]
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,7 @@ def clean(rows: Rows, name: str, scope: Scope = _WHOLE_LOG) -> Workload:
     zero = first if first >= EPOCH_TIMES_FROM else 0
     return Workload(
         pl.DataFrame(columns), int(machine), name, zero, first, skipped, adjusted,
-        origin=origin, resource=rows.resource, sized_by=sized_by,
+        origin=origin, timezone=scope.timezone, resource=rows.resource, sized_by=sized_by,
     )  # fmt: skip
 
 
@@ -138,7 +138,8 @@ def _none_in_dates(name: str, submit: NDArray[np.int64], origin: int | None) -> 
         for time in (submit.min(), submit.max())
     )
     return InputError(
-        f"{name}: no job arrives between --since and --until. Its jobs arrive from {first} to {last}."
+        f"{name}: no job arrives between --since and --until. "
+        f"Its jobs arrive from {first} to {last}."
     )
 
 

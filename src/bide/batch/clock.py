@@ -31,6 +31,13 @@ class When(NamedTuple):
         return self.seconds - origin
 
 
+def utc_offset(timezone: str | None, seconds: int) -> int:
+    """How far the zone's clocks are ahead at this time from 1970."""
+    there = pl.Series([seconds * 1000]).cast(pl.Datetime("ms", "UTC"))
+    clock = there.dt.convert_time_zone(timezone or "UTC").dt.replace_time_zone(None)
+    return int(clock.dt.epoch("s")[0]) - seconds
+
+
 def parse_when(option: str, given: Moment, timezone: str | None) -> When:
     text = str(given).strip()
     try:

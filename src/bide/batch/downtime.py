@@ -1,8 +1,10 @@
 """A list of times at which processors are out of service: begin, end and processors."""
 
 import re
-from datetime import UTC, datetime
+from collections.abc import Callable
+from functools import partial
 
+from bide.batch.clock import parse_when
 from bide.batch.limits import MAX_PROCS, MAX_TIME
 from bide.durations import parse_duration
 from bide.errors import InputError, quote
@@ -15,8 +17,11 @@ _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")  # but not a spreadsheet's #RE
 _DATE_THEN_TIME = re.compile(r"(\d{4}-\d\d-\d\d) +(\d\d:\d\d)")
 
 
-def read_downtime(path: PathLike, calendar: bool) -> list[tuple[int, int, int]]:
-    """`calendar` says whether the log's times count from 1970, so that dates have a meaning."""
+def read_downtime(
+    path: PathLike, zero: int, origin: int | None, timezone: str | None
+) -> list[tuple[int, int, int]]:
+    """On the clock of a workload with this zero, origin and zone."""
+    time = partial(_time, zero=zero, origin=origin, timezone=timezone)
     rows, places, width = [], [0, 1, 2], 3
     for block in read_blocks(path):
         for number, line in enumerate(block.text.split("\n"), block.first_line):
@@ -36,7 +41,7 @@ def read_downtime(path: PathLike, calendar: bool) -> list[tuple[int, int, int]]:
                 if len(words) > width and re.fullmatch("[0-9]{3}", words[width]):
                     raise InputError(f"{quote(line.strip())}: write numbers without commas.")
                 begin, end, procs = (words[place] for place in places)
-                rows.append(_row(begin, end, procs, calendar))
+                rows.append(_row(begin, end, procs, time))
             except InputError as error:
                 raise InputError(f"{path}, line {number}: {error}") from None
             if len(rows) > _MAX_ROWS:
@@ -56,8 +61,8 @@ def _words(line: str) -> list[str]:
     return words if any(words) else []
 
 
-def _row(begin: str, end: str, procs: str, calendar: bool) -> tuple[int, int, int]:
-    first, stop = _time(begin, calendar), _time(end, calendar)
+def _row(begin: str, end: str, procs: str, time: Callable[[str], int]) -> tuple[int, int, int]:
+    first, stop = time(begin), time(end)
     if first >= stop:
         raise InputError(f"the end, {quote(end)}, is not after the beginning, {quote(begin)}.")
     count = MAX_PROCS if procs.lower() == "all" else _whole(procs)
@@ -73,21 +78,13 @@ def _whole(text: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def _time(text: str, calendar: bool) -> int:
+def _time(text: str, zero: int, origin: int | None, timezone: str | None) -> int:
     seconds = _whole(text)
     if seconds is None and re.match(r"\d{4}-\d\d-\d\d", text):
-        if not calendar:
-            raise InputError(
-                f"{quote(text)} is a date, but the log counts seconds from its own start. "
-                "Write seconds, or a time like 30d."
-            )
-        try:
-            moment = datetime.fromisoformat(text)
-        except ValueError:
-            raise InputError(f"{quote(text)} is not a date like 2024-03-01T08:00.") from None
-        seconds = int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
+        seconds = max(0, parse_when("the time", text, timezone).on_clock(zero, origin))
     elif seconds is None:
         seconds = parse_duration(text)
+        seconds += zero if seconds < zero else 0  # nobody means 30 days after 1970
     if not 0 <= seconds <= MAX_TIME:
         raise InputError(f"{quote(text)} is not a time from 0 to {MAX_TIME:,} seconds.")
     return seconds

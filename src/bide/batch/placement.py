@@ -1,4 +1,4 @@
-"""Which processors each job of a schedule holds. The engine only counts them; pictures need more."""
+"""Which processors each job of a schedule holds. The engine only counts them."""
 
 import heapq
 from bisect import bisect_left

@@ -13,6 +13,7 @@ class Scope(NamedTuple):
     partitions: tuple[str, ...] = ()
     since: When | None = None
     until: When | None = None
+    timezone: str | None = None
     configured: Callable[[str], int | None] | None = None
     """The size that the site's configuration gives, in a resource."""
 
@@ -36,4 +37,5 @@ class Scope(NamedTuple):
             tuple(dict.fromkeys(str(name).strip() for name in partition or ())),
             None if since is None else parse_when("--since", since, timezone),
             None if until is None else parse_when("--until", until, timezone),
+            timezone,
         )

@@ -34,7 +34,7 @@ _UNMODELLED = (
     ("fairsharedampeningfactor", "^(?!1$)", "dampened fair share"),
     ("preempttype", _ANY, "preemption"),
     ("preemptmode", _ANY, "preemption"),
-    ("accountingstorageenforce", "limits|qos|safe|all", "limits, which are in the database; see user_jobs and user_procs"),
+    ("accountingstorageenforce", "limits|qos|safe|all", "limits; see user_jobs and user_procs"),
     ("selecttype", "linear", "whole nodes; try --resource nodes"),
     ("selecttypeparameters", "memory", "memory"),
     ("grestypes", _ANY, "GPUs and other generic resources; try --resource gpus"),
@@ -95,7 +95,7 @@ def site_policy(config: Config) -> SitePolicy:
 
 
 def _with_priority(policy: Policy, settings: Settings, unmodelled: dict[str, str]) -> Policy:
-    """Multifactor is the default from Slurm 23.11. With no weights it is first come, first served."""
+    """Multifactor is the default from Slurm 23.11. With no weights it goes by arrival."""
     weights = {
         name: settings[key].whole() if key in settings else 0 for name, key in _WEIGHTS.items()
     }

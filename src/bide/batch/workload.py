@@ -43,6 +43,8 @@ class Workload:
     """Rows of begin, end and processors."""
     origin: int | None = None
     """The date at which the log's clock reads 0, in seconds from 1970, if that is known."""
+    timezone: str | None = None
+    """Of dates that give none, and of those that are shown. None is UTC."""
     resource: str = "cpus"
     """What a processor is: cpus, nodes or gpus."""
     sized_by: str = "log"
@@ -102,7 +104,7 @@ class Workload:
     def with_downtime(self, downtime: PathLike | Iterable[tuple[int, int, int]]) -> "Workload":
         """The same jobs, with a file or with rows of begin, end and processors out of service."""
         if isinstance(downtime, str | os.PathLike):
-            downtime = read_downtime(downtime, calendar=self.zero > 0)
+            downtime = read_downtime(downtime, self.zero, self.origin, self.timezone)
         rows = []
         for row in downtime:
             if not isinstance(row, Sized) or len(row) != 3:

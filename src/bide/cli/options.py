@@ -19,7 +19,8 @@ from bide.studies.breakdown import GROUPINGS
 Log = Annotated[
     str,
     Parameter(
-        help="A job log: from sacct or PBS, SWF, a table or a Batsim workload. Several files or a folder make one log."
+        help="A job log: from sacct or PBS, SWF, a table or a Batsim workload. "
+        "Several files or a folder make one log."
     ),
 ]
 Json = Annotated[bool, Parameter(help="Print one JSON document instead of tables.")]

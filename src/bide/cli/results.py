@@ -9,7 +9,7 @@ from bide.batch.site import SitePolicy
 from bide.cli import terminal
 from bide.report import comparison, tables
 from bide.report.parts import GAP, Part
-from bide.report.site import recorded_against_replayed, site_settings
+from bide.report.site import recorded_against_replayed, renamed, site_settings
 from bide.studies.contest import Comparison
 from bide.studies.contestants import Contestant
 from bide.studies.trial import Trial
@@ -35,15 +35,23 @@ def show_comparison(
             settings=settings, workload=workload, **sections, **site_json(site), **more
         )
         return
-    rows = found.results + found.baselines
+    rows, learned, breakdowns, fidelity = (
+        renamed(each, site)
+        for each in (
+            found.results + found.baselines,
+            found.learned,
+            found.breakdowns,
+            [found.fidelity] if found.fidelity else [],
+        )
+    )
     terminal.show(
         [
             *tables.heading(workload, trial.windows, trial.trim, several=len(trials) > 1),
             GAP,
-            *comparison.comparison(rows, found.learned, trial.units),
-            *comparison.breakdowns(found.breakdowns),
+            *comparison.comparison(rows, learned, trial.units),
+            *comparison.breakdowns(breakdowns),
             *site_lines(site),
-            *([GAP, *recorded_against_replayed(found.fidelity)] if found.fidelity else []),
+            *([GAP, *recorded_against_replayed(*fidelity)] if fidelity else []),
         ]
     )
 

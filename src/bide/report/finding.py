@@ -25,7 +25,8 @@ def of_comparison(first: Row, rival: Row | None, others: int) -> str:
             f"and {round_duration(first['max_wait'])} at the longest."
         )
     ratio, low, high = (rival[f"mean_bsld_ratio{end}"] for end in ("", "_low", "_high"))
-    waits = f"the mean wait {_goes(first, rival, 'mean_wait')}, and the longest {_goes(first, rival, 'max_wait')}"
+    mean, longest = (_goes(first, rival, figure) for figure in ("mean_wait", "max_wait"))
+    waits = f"the mean wait {mean}, and the longest {longest}"
     if _is_better(rival):
         sure = (
             "too few jobs or days for an interval"
@@ -39,7 +40,8 @@ def of_comparison(first: Row, rival: Row | None, others: int) -> str:
     sure = "" if low is None else f" (95% interval {low - 1:+z.0%} to {high - 1:+z.0%})"
     change = f"changes the mean bounded slowdown by {ratio - 1:+z.0%}{sure}; {waits}."
     if others > 1:
-        return f"No policy is clearly better than {first['label']}: the nearest, {rival['label']}, {change}"
+        nearest = f"the nearest, {rival['label']}, {change}"
+        return f"No policy is clearly better than {first['label']}: {nearest}"
     return f"There is no clear gain over {first['label']}: {rival['label']} {change}"
 
 
@@ -50,7 +52,8 @@ def of_log(facts: Row) -> str:
     asked = f"ran on {machine}" if load is None else f"asked for {load:.0%} of {machine}"
     waited = facts["recorded_wait"]
     waits = f", and waited {round_duration(waited['mean'])} on average" if waited else ""
-    return f"Over {round_duration(facts['span'])}, {counted(facts['jobs'], 'job')}{users} {asked}{waits}."
+    jobs = counted(facts["jobs"], "job")
+    return f"Over {round_duration(facts['span'])}, {jobs}{users} {asked}{waits}."
 
 
 def _is_better(row: Row) -> bool:

@@ -13,7 +13,6 @@ from bide.sources import PathLike
 from bide.version import __version__
 from bide.writing import check_writable, format_suffix, whole_file
 
-
 _EXPORT = "window.vegaEmbed = vegaEmbed;"
 
 

@@ -1,11 +1,12 @@
 """How near a replay comes to the site itself: its settings, and its recorded waits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from bide.batch.site import SitePolicy
 from bide.durations import round_duration
 from bide.report.parts import GAP, Part, Row, plain, table
 
+OWN = "the site's policy"
 VERDICTS = {
     "close": ("The replay is close to the recorded waits.", "green"),
     "rough": (
@@ -18,8 +19,17 @@ VERDICTS = {
 _FIGURES = {"mean": "mean", "median": "median", "p90": "p90", "p99": "p99", "max": "longest"}
 
 
+def renamed(rows: Sequence[Row], site: SitePolicy | None) -> list[Row]:
+    """The site's spec is too long for a table, and `site_settings` gives it."""
+    own = site and site.policy
+    return [
+        row | {key: OWN for key in ("policy", "against") if own and row.get(key) == own}
+        for row in rows
+    ]
+
+
 def site_settings(site: SitePolicy) -> Iterator[Part]:
-    yield plain(f"Nearest to the site's Slurm: {site.policy}", "bold")
+    yield plain(f"The site's policy, as near as bide gets: {site.policy}", "bold")
     if site.unmodelled:
         yield table(["setting", "not modelled"], site.unmodelled.items(), left=2)
     else:

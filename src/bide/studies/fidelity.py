@@ -113,11 +113,20 @@ def _causes(
     really = occupancy(submit + recorded, submit + recorded + run, width)
     too_short = replayed.mean() < recorded.mean()
     if not too_short and really.peak() > 1.02 * machine:
-        yield f"the site had up to {really.peak():,} {unit} in use, and the replay has {machine:,}. Check --procs."
+        yield (
+            f"the site had up to {really.peak():,} {unit} in use, and the replay has {machine:,}. "
+            "Check --procs."
+        )
     if too_short and really.peak() < 0.9 * machine:
-        yield f"the site never had more than {really.peak():,} of the {machine:,} {unit} in use. Check --procs."
+        yield (
+            f"the site never had more than {really.peak():,} of the {machine:,} {unit} in use. "
+            "Check --procs."
+        )
     if too_short and (wide := workload.skipped.get(TOO_WIDE, 0)) > len(workload) / 1000:
-        yield f"{wide:,} jobs are wider than the machine, so the replay lacks their load. Check --procs."
+        yield (
+            f"{wide:,} jobs are wider than the machine, so the replay lacks their load. "
+            "Check --procs."
+        )
     if too_short:
         simulated = occupancy(submit + replayed, submit + replayed + run, width)
         (idle, fitted), (_, usual) = (
@@ -125,22 +134,36 @@ def _causes(
             for busy, wait in ((really, recorded), (simulated, replayed))
         )
         if idle > 0.1 and not workload.downtime:
-            yield f"{idle:.0%} of the recorded waiting was while nothing ran. List outages with --downtime."
+            yield (
+                f"{idle:.0%} of the recorded waiting was while nothing ran. "
+                "List outages with --downtime."
+            )
         if fitted - idle > 0.5 or fitted - idle > usual + 0.1:
             yield (
                 f"in {fitted:.0%} of the recorded waiting, enough {unit} were free for the job. "
                 f"Something else held it: {_other_limits(workload)}"
             )
     if (missing := 1 - workload.jobs["has_request"].sum() / len(workload)) > 0.2:
-        yield f"{missing:.0%} of the jobs have no request, so the replay plans by other times than the site did."
+        yield (
+            f"{missing:.0%} of the jobs have no request, "
+            "so the replay plans by other times than the site did."
+        )
     if workload.exact_requests:
         yield "the replay sees true run times (--exact-requests), and the site did not."
     if not too_short and len(workload) > 1000 and workload.sized_by == "estimate":
-        yield "users may have fitted their jobs to the site's own scheduler, which a replay cannot follow."
+        yield (
+            "users may have fitted their jobs to the site's own scheduler, "
+            "which a replay cannot follow."
+        )
     if from_config:
-        yield "the settings and limits that are not modelled, or changes to them over the log's time."
+        yield (
+            "the settings and limits that are not modelled, or changes to them over the log's time."
+        )
     else:
-        yield f"the site may not schedule as {policy} does. Give its policy first, or use --slurm-config."
+        yield (
+            f"the site may not schedule as {policy} does. Give its policy first, "
+            "or use --slurm-config."
+        )
 
 
 def _while_waiting(busy: Steps, submit: Waits, wait: Waits, room: Waits) -> tuple[float, float]:

@@ -13,7 +13,7 @@ from bide.report import comparison, finding, site, tables
 from bide.report.charts import overtime, policies
 from bide.report.charts.style import TimeAxis
 from bide.report.page import Figure, Page, Section
-from bide.report.parts import Line, Part, Row, counted, plain, printable
+from bide.report.parts import Line, Part, Row, plain, printable
 from bide.studies import timeline
 from bide.studies.breakdown import GROUPINGS, break_down
 from bide.studies.contest import Comparison, Run
@@ -38,7 +38,7 @@ def of_comparison(
     rows, first, rival = evidence.rows, evidence.first, evidence.rival
     trial = evidence.trial
     side_by_side = [
-        *comparison.comparison(found.results + found.baselines, found.learned, trial.units),
+        *comparison.comparison(rows, site.renamed(found.learned, report.site), trial.units),
         plain(
             "bsld, the bounded slowdown: (wait + run) / run, with a run of at least 10 s.", "dim"
         ),
@@ -64,23 +64,12 @@ class _Evidence:
     def __init__(
         self, found: Comparison, report: Report, progress: Progress, featured: Model | None
     ) -> None:
-        self._found, self._report, self._progress, self._featured = (
-            found,
-            report,
-            progress,
-            featured,
-        )
-        plain_rows = found.results + found.baselines
+        self._found, self._report = found, report
+        self._progress, self._featured = progress, featured
+        plain_rows = site.renamed(found.results + found.baselines, report.site)
         label = comparison.labeller(plain_rows)
-        own = report.site and report.site.policy
         self.rows: list[Row] = [
-            row
-            | {
-                "run": run,
-                "label": printable(
-                    label(row | {"policy": "the site's policy"} if row["policy"] == own else row)
-                ),
-            }
+            row | {"run": run, "label": printable(label(row))}
             for row, run in zip(plain_rows, found.runs, strict=True)
         ]
         self.first = self.rows[0]
@@ -125,7 +114,7 @@ class _Evidence:
             else {}
         )
         span = timeline.whole_span(workload, waits)
-        axis = TimeAxis(workload.origin, *span)
+        axis = TimeAxis(workload.origin, workload.timezone, *span)
         yield self._gains() if self.rivals else self._who_waits(recorded)
         series = timeline.use_and_queue(workload, recorded | waits, span)
         once = " These are from one run of all the jobs." if self.trial.windows else ""
@@ -161,9 +150,9 @@ class _Evidence:
             yield plain("predict=exact sees true run times, as no real scheduler can.", "yellow")
         if len(self.rivals) > 1 and self._featured is None:
             yield plain(
-                f"The sentence above names the best of {len(self.rivals)} on these same jobs, which "
-                "flatters it a little. One that more than doubles the longest wait is named only "
-                "if no other gains.",
+                f"The sentence above names the best of {len(self.rivals)} on these same jobs, "
+                "which flatters it a little. One that more than doubles the longest wait is named "
+                "only if no other gains.",
                 "dim",
             )
 
@@ -187,8 +176,9 @@ class _Evidence:
                 losers = (mine["mean_wait"] > mine["before"]).sum()
                 parts.append(
                     plain(
-                        f"Under {self.rival['label']}, {losers:,} of {counted(len(mine), 'user')} wait "
-                        f"longer on average. Shown are the {_BUSIEST_USERS} busiest, then those who lose most.",
+                        f"Under {self.rival['label']}, {losers:,} of {len(mine):,} users wait "
+                        f"longer on average. Shown are the {_BUSIEST_USERS} busiest, "
+                        "then those who lose most.",
                         "dim",
                     )
                 )
@@ -241,7 +231,8 @@ class _Evidence:
             "The smallest jobs are left out; a shorter --span shows them." if thinned else "",
             _ZOOM,
         ]
-        spec = overtime.gantt(pieces, workload.procs, unit, TimeAxis(workload.origin, *span))
+        axis = TimeAxis(workload.origin, workload.timezone, *span)
+        spec = overtime.gantt(pieces, workload.procs, unit, axis)
         return Section(
             "The schedule", [Figure("gantt", spec), plain(" ".join(filter(None, notes)), "dim")]
         )

@@ -155,8 +155,9 @@ class JobColumns(Vocabulary):
             raise InputError(f"{source}: {sacct.lacks(missing)}")
         if missing:
             words = {"submit": "submit time", "run": "run time (or start and end)", "procs": "CPUs"}
+            lacking = " or the ".join(words.get(field, field) for field in missing)
             raise (UnknownFormatError if len(missing) > 1 else InputError)(
-                f"{source}: no column is known as the {' or the '.join(words.get(f, f) for f in missing)}. "
+                f"{source}: no column is known as the {lacking}. "
                 f"The columns are {_list(names)}. Say which is which with "
                 f"--columns {','.join(f'{field}=NAME' for field in missing)}."
             )

@@ -157,7 +157,8 @@ def _not_a_log(name: str, lines: list[str]) -> InputError:
         advice = "If it is a table with no header, list its columns, as in --columns JobID,Submit,…"
     return UnknownFormatError(
         f"{name}, line {number}: {quote(line.strip())} is not the start of a job log in SWF, of "
-        f"sacct, PBS or Batsim, or of a table of jobs. {advice}. Slurm gives a log with: {sacct.COMMAND}"
+        f"sacct, PBS or Batsim, or of a table of jobs. {advice}. "
+        f"Slurm gives a log with: {sacct.COMMAND}"
     )
 
 

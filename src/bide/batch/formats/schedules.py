@@ -11,7 +11,7 @@ from bide.batch.limits import MAX_TIME
 from bide.errors import InputError
 from bide.reading import decode, into_blocks
 from bide.sources import PathLike, Source, open_source
-from bide.tabular.cells import LINE, Cells, plain_name, unguarded
+from bide.tabular.cells import FILE, LINE, Cells, plain_name, unguarded
 from bide.tabular.frames import is_frame, is_parquet, read_frame, read_parquet
 from bide.tabular.header import Vocabulary
 from bide.tabular.moments import read_moments
@@ -80,6 +80,8 @@ def _batches(source: Source) -> Iterable[Cells]:
 def _as_schedule(name: str, batches: Iterable[Cells]) -> pl.DataFrame:
     spelling, frames = Spelling(advice="Save it without grouping, and dates as seconds."), []
     for cells in batches:
+        if cells.frame.is_empty():
+            continue
         found = _bind(cells.names)
         ids = cells.frame[found.pop("job_id")].cast(pl.String)
         ids = unguarded(ids).str.replace(r"^(\d+)[.,]0+$", "$1")
@@ -88,13 +90,16 @@ def _as_schedule(name: str, batches: Iterable[Cells]) -> pl.DataFrame:
             field: _numbers(cells, field, column, spelling) for field, column in found.items()
         }
         frames.append(pl.DataFrame({"row": cells.frame[LINE], "job_id": ids, **numbers}))
-    schedule = pl.concat(frames, how="diagonal")
-    if schedule.is_empty():
+    if not frames:
         raise InputError(f"{name}: the schedule has no jobs. Was it cut short?")
-    return schedule
+    return pl.concat(frames, how="diagonal")
 
 
 def _numbers(cells: Cells, field: str, column: str, spelling: Spelling) -> pl.Series:
+    if cells.frame[column].dtype == pl.Duration:
+        raise InputError(
+            f"{cells.frame[FILE][0]}: {column} is of type Duration. Give it in seconds."
+        )
     if field in _MOMENTS:
         read = read_moments(cells, column, spelling, unit=1).early
     else:

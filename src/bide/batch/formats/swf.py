@@ -120,7 +120,7 @@ def _as_numbers(jobs: pl.DataFrame) -> pl.DataFrame:
     """SWF has no text, so names are numbered in turn, and so are jobs."""
 
     def fits(values: pl.Series) -> bool:
-        return values.dtype.is_integer() and values.is_between(-1, _MAX_ID).all()
+        return values.dtype.is_integer() and values.cast(pl.Float64).is_between(-1, _MAX_ID).all()
 
     numbers = {name: in_turn(jobs[name]) for name in NAMED if name in jobs and not fits(jobs[name])}
     if not fits(jobs["job_id"]):

@@ -11,7 +11,7 @@ _GROUPS = {"width": "width", "request": "requested time", "user": "user"}
 
 
 def waits(rows: pl.DataFrame, first: str, featured: str | None) -> Spec:
-    """`rows` has `label`, `mean_wait`, `max_wait` and `mean_bsld`. Points carry numbers, not names."""
+    """`rows` has `label`, `mean_wait`, `max_wait` and `mean_bsld`."""
     (across, across_size), (up, up_size) = (
         unit_for(rows[n].max()) for n in ("mean_wait", "max_wait")
     )

@@ -6,12 +6,12 @@ from typing import Any
 import altair as alt
 import polars as pl
 
+from bide.batch.clock import utc_offset
 from bide.durations import DAY, HOUR, MINUTE
 from bide.report.parts import printable
 
 GREY, BLUE, ORANGE = "#6b7280", "#0072b2", "#d55e00"
 WIDTH = 820
-_DATE = ("year", "month", "date", "hours", "minutes", "seconds")
 _LAST_DATE = 10**11
 
 Spec = dict[str, Any]
@@ -51,28 +51,28 @@ def unit_for(seconds: Any) -> tuple[str, int]:
 class TimeAxis:
     """Dates if the log has them, and otherwise the time since it began."""
 
-    def __init__(self, origin: int | None, begin: int, end: int) -> None:
-        self._origin, self._span = origin if end < _LAST_DATE else None, (begin, end)
+    def __init__(self, origin: int | None, timezone: str | None, begin: int, end: int) -> None:
+        self._origin, self._span = None, (begin, end)
+        if origin is not None and end < _LAST_DATE:
+            self._origin = origin + utc_offset(timezone, origin + begin)
         self._unit, self._size = unit_for((end - begin) / 2)
 
     def value(self, seconds: Any) -> Any:
         return seconds / self._size if self._origin is None else (seconds + self._origin) * 1000
 
     def x(self, field: str) -> Any:
+        first, last = map(self.value, self._span)
         if self._origin is None:
-            scale = alt.Scale(domain=list(map(self.value, self._span)), nice=False)
+            scale = alt.Scale(domain=[first, last], nice=False)
             return alt.X(f"{field}:Q", title=f"{self._unit} on the log's clock", scale=scale)
-        dates = [
-            alt.DateTime(
-                utc=True, **dict(zip(_DATE, time.gmtime(end + self._origin), strict=False))
-            )
-            for end in self._span
-        ]
-        return alt.X(f"{field}:T", title=None, scale=alt.Scale(type="utc", domain=dates))
+        # Vega-Lite warns of a whole domain of dates on a mark that also has x2.
+        scale = alt.Scale(type="utc", domainMin=first, domainMax=last)
+        return alt.X(f"{field}:T", title=None, scale=scale)
 
     def __str__(self) -> str:
         if self._origin is None:
-            return "{:,.1f} to {:,.1f} {}".format(*map(self.value, self._span), self._unit)
+            first, last = map(self.value, self._span)
+            return f"{first:,.1f} to {last:,.1f} {self._unit}"
         dates = (
             time.strftime("%Y-%m-%d %H:%M", time.gmtime(end + self._origin)) for end in self._span
         )
