@@ -1,0 +1,226 @@
+"""The traps in what sacct prints, each with the right value."""
+
+import json
+
+import pytest
+
+import bide
+from bide.batch.cleaning import EARLY, HETEROGENEOUS, NO_LIMIT
+from tests.batch.formats.sites import JOB, MARCH, listing
+
+NEVER_RAN = {"Start": "None", "Elapsed": "00:00:00"}
+
+
+def values(log, name):
+    return log.jobs[name].to_list()
+
+
+def test_a_plain_row(read_text):
+    job = read_text(listing({})).jobs.row(0, named=True)
+    expected = {"job_id": 1, "submit": MARCH, "recorded_wait": 10, "run": 100, "request": 3600}
+    expected |= {"procs": 2, "user": "ann", "partition": "batch", "status": "COMPLETED"}
+    assert {key: job[key] for key in expected} == expected
+
+
+def test_a_job_arrives_when_it_is_eligible_if_that_is_known(read_text):
+    log = read_text(listing({"Eligible": "Unknown"}, {"Eligible": MARCH + 7}))
+    assert values(log, "submit") == [MARCH, MARCH + 7]
+    assert values(log, "recorded_wait") == [10, 3]
+
+
+def test_the_run_leaves_out_suspension(read_text):
+    suspended = {"End": MARCH + 150, "Suspended": "00:00:40"}
+    assert values(read_text(listing(suspended)), "run") == [100]
+    assert values(read_text(listing(suspended, without=["Elapsed"])), "run") == [100]
+
+
+def test_the_width_is_what_was_allocated(read_text):
+    exclusive = {"ReqCPUS": 1, "AllocCPUS": 16, "AllocTRES": "cpu=16"}
+    assert values(read_text(listing(exclusive)), "procs") == [16]
+    assert values(read_text(listing(exclusive, without=["AllocCPUS"])), "procs") == [16]
+    assert values(read_text(listing({"AllocCPUS": "2K"}), procs=4096), "procs") == [2048]
+
+
+def test_steps_are_not_jobs_but_tasks_and_parts_are(read_text):
+    ids = ["12", "12.batch", "12.0", "13_3", "13_3.extern", "14+0", "14+1", "14+1.0"]
+    log = read_text(listing(*({"JobID": each} for each in ids)))
+    assert values(log, "job_id") == ["12", "13_3", "14+0", "14+1"]
+    assert log.skipped == {"a step within a job": 4}
+    assert log.adjusted == {HETEROGENEOUS: 2}
+
+
+@pytest.mark.parametrize(("tasks", "count"), [("4-10%2", 7), ("0-8:4", 3), ("1,5-6", 3)])
+def test_pending_tasks_are_counted_one_by_one(read_text, tasks, count):
+    pending = NEVER_RAN | {"JobID": f"12_[{tasks}]", "End": "Unknown", "State": "PENDING"}
+    assert read_text(listing({}, pending)).skipped == {"never started": count}
+
+
+def test_each_run_of_a_requeued_job_or_a_reused_id_is_kept(read_text):
+    again = {"JobID": 1, "Submit": MARCH + 200, "Start": MARCH + 300, "End": MARCH + 400}
+    log = read_text(listing({"State": "REQUEUED"}, again))
+    assert (values(log, "job_id"), values(log, "recorded_wait")) == ([1, 1], [10, 100])
+    assert bide.check(bide.replay(log), log).is_empty()
+
+
+def test_a_job_in_two_exports_counts_once(read_text):
+    log = read_text(listing({}, {}) + listing({"JobID": 2}, {"JobID": 3}))
+    assert (values(log, "job_id"), log.skipped) == ([1, 2, 3], {"listed twice": 1})
+
+
+def test_jobs_that_never_started_or_have_not_ended_are_counted(read_text):
+    cancelled = NEVER_RAN | {"State": "CANCELLED by 1060", "AllocCPUS": 8}
+    waiting = {"Start": "Unknown", "End": "Unknown", "Elapsed": "00:00:00", "State": "PENDING"}
+    rows = ({}, cancelled, waiting, {"End": "Unknown", "State": "RUNNING"})
+    for without in ([], ["State"]):
+        log = read_text(listing(*rows, without=without))
+        assert (len(log), log.skipped) == (1, {"never started": 2, "not ended yet": 1})
+
+
+def test_every_spelling_of_a_limit(read_text):
+    limits = {"5": 300, "5:30": 330, "2:05:30": 7530, "1-2": 93_600, "1-2:05": 93_900}
+    limits |= {"1-02:05:30": 93_930, "365-00:00:00": 365 * 86_400}
+    log = read_text(listing(*({"Timelimit": limit} for limit in limits)))
+    assert values(log, "request") == list(limits.values())
+
+
+def test_raw_runs_are_seconds_and_raw_limits_minutes(read_text):
+    raw = listing({"ElapsedRaw": 90, "TimelimitRaw": 90}, without=["Elapsed", "Timelimit"])
+    assert read_text(raw).jobs.select("run", "request").row(0) == (90, 5400)
+
+
+@pytest.mark.parametrize("column", ["Timelimit", "TimelimitRaw"])
+@pytest.mark.parametrize("limit", ["UNLIMITED", "Partition_Limit", ""])
+def test_an_open_limit_is_the_partitions_longest_and_not_the_jobs_own_run(read_text, column, limit):
+    text = listing(
+        {"Timelimit": limit},
+        {"Timelimit": 120},
+        {"Timelimit": limit, "Partition": "long"},
+        {"Timelimit": limit, "Partition": "long", "Elapsed": "09:00:00"},
+    )
+    with pytest.warns(bide.Caveat, match="3 of 4 jobs .* no time limit"):
+        log = read_text(text.replace("Timelimit", column))
+    assert values(log, "request") == [7200, 7200, 32_400, 32_400]
+    assert log.adjusted == {NO_LIMIT: 3}
+
+
+@pytest.mark.parametrize("name", ["a|b", "a|1|2|", "two\nlines", "a|\n|b", '"half', "x\n\n7|y"])
+@pytest.mark.parametrize("last", [False, True])
+def test_a_name_may_hold_the_separator_or_a_line_end(read_text, name, last):
+    names = [each for each in JOB if each != "JobName"]
+    names.insert(len(names) if last else 3, "JobName")
+    rows = [JOB | {"JobID": 1}, JOB | {"JobID": 2, "JobName": name}, JOB | {"JobID": 3}]
+    lines = [names, *([str(row[key]) for key in names] for row in rows)]
+    log = read_text("".join("|".join(line) + "\n" for line in lines))
+    assert log.sha256 == read_text(listing({}, {}, {})).sha256
+    assert not log.skipped
+
+
+def test_other_separators_and_a_trailing_one(read_text):
+    rows = ({"AllocTRES": "billing=2,cpu=2,mem=4G,node=1"}, {"JobName": "a,b"})
+    clean = read_text(listing(*rows))
+    assert read_text(listing(*rows).replace("\n", "|\n")).jobs.equals(clean.jobs)
+    for separator in (",", ";", "\t", "^|^", "§"):
+        assert read_text(listing(*rows, separator=separator)).jobs.equals(clean.jobs), separator
+
+
+def fixed_width(text, **widths):
+    header, *rows = (line.split("|") for line in text.splitlines())
+    sizes = [widths.get(name, 10) for name in header]
+    lines = [header, ["-" * size for size in sizes], *rows]
+    cut = (
+        [cell.rjust(n) if len(cell) <= n else cell[: n - 1] + "+" for cell, n in pairs]
+        for pairs in (zip(line, sizes, strict=True) for line in lines)
+    )
+    return "".join(" ".join(line) + " \n" for line in cut)
+
+
+def test_fixed_width_cuts_values(read_text):
+    long = {"JobName": "a long job name", "State": "CANCELLED by 1060", "Timelimit": "14-00:00:00"}
+    log = read_text(fixed_width(listing(long, {"JobName": ""})))
+    assert log.jobs.select("status", "request").rows() == [
+        ("CANCELLED", 14 * 86_400),
+        ("COMPLETED", 3600),
+    ]
+    with pytest.warns(bide.Caveat, match="cut some names"):
+        read_text(fixed_width(listing({"User": "a_very_long_name"})))
+    with pytest.raises(bide.InputError, match=r"line 3: Submit is '1709251\+'.*sacct -P"):
+        read_text(fixed_width(listing({}), Submit=8))
+
+
+def test_who_cancelled_is_no_part_of_the_state(read_text):
+    assert values(read_text(listing({"State": "CANCELLED by 1060"})), "status") == ["CANCELLED"]
+
+
+def test_a_clock_change_can_put_a_start_before_its_submission(read_text):
+    times = {"Submit": "02:50", "Eligible": "02:50", "Start": "02:10", "End": "02:12"}
+    text = listing({key: f"2024-10-27T{time}:00" for key, time in times.items()})
+    with pytest.warns(bide.Caveat, match="start before they arrive.*--timezone"):
+        log = read_text(text)
+    assert (values(log, "recorded_wait"), log.adjusted) == ([None], {EARLY: 1})
+    in_berlin = read_text(text, timezone="Europe/Berlin")
+    assert in_berlin.jobs.select("submit", "recorded_wait").row(0) == (1_729_990_200, 1200)
+
+
+def test_gpus_count_once(read_text):
+    forms = ["gres/gpu=4,gres/gpu:a100=4", "gres/gpu:a100=4", "gres/gpu:a=1,gres/gpu:b=3"]
+    forms += ["gres/gpu=4,gres/gpumem=80G,gres/gpuutil=90", "mem=1G"]
+    log = read_text(listing(*({"AllocTRES": f"cpu=2,{each}"} for each in forms)), resource="gpus")
+    assert (values(log, "procs"), log.skipped) == ([4] * 4, {"uses no GPUs": 1})
+
+
+def test_partitions_nodes_and_dates_choose_the_jobs(read_text):
+    def on(day, **more):
+        times = {key: JOB[key] + day * 86_400 for key in ("Submit", "Eligible", "Start", "End")}
+        return times | more
+
+    text = listing(on(0), on(1, Partition="gpu", NNodes=2), on(2), on(3, Partition="big"))
+    chosen = read_text(text, partition=["gpu", "big"], resource="nodes")
+    assert (values(chosen, "procs"), chosen.skipped) == ([2, 1], {"in another partition": 2})
+    for since, until in (("2024-03-02", "2024-03-04"), ("1d", "3d")):
+        chosen = read_text(text, since=since, until=until)
+        assert (values(chosen, "job_id"), chosen.skipped) == ([2, 3], {"outside the dates": 2})
+    with pytest.raises(bide.InputError, match=r"partition 'gpus'.*gpu"):
+        read_text(text, partition="gpus")
+    with pytest.raises(bide.InputError, match="from 2024-03-01T00:00:00 to 2024-03-04"):
+        read_text(text, since="2025-01-01")
+
+
+def test_the_machine_is_the_recorded_peak_unless_it_is_given(read_text):
+    after = {"Start": MARCH + 110, "End": MARCH + 210, "AllocCPUS": 6}
+    with pytest.warns(bide.Caveat, match="suggests 7 processors.*--procs"):
+        log = read_text(listing({}, {"AllocCPUS": 5}, after), procs=None)
+    assert (log.procs, log.sized_by) == (7, "estimate")
+
+
+def test_missing_columns_are_named_with_the_command_to_run(read_text):
+    without = ["Submit", "Eligible", "Elapsed", "End"]
+    with pytest.raises(bide.InputError, match=r"no Submit and no Elapsed.*sacct -a -X -D -P"):
+        read_text(listing({}, without=without))
+
+
+def test_a_listing_with_no_header_takes_columns(read_text):
+    header, rows = listing({}, {}).split("\n", 1)
+    with pytest.raises(bide.InputError, match="--columns"):
+        read_text(rows)
+    named = read_text(rows, columns=header.replace("|", ","))
+    assert named.jobs.equals(read_text(listing({}, {})).jobs)
+
+
+def json_job(number=lambda n: n, state="COMPLETED", limit=60):
+    times = {"submission": MARCH, "eligible": MARCH, "start": MARCH + 10, "end": MARCH + 110}
+    return {
+        "job_id": 14,
+        "user": "ann",
+        "array": {"job_id": 12, "task_id": number(3)},
+        "state": {"current": state},
+        "time": times | {"elapsed": 100, "limit": number(limit)},
+        "tres": {"allocated": [{"type": "cpu", "name": "", "count": 2}]},
+    }
+
+
+def test_json_of_old_and_new_versions(read_text):
+    newer = json_job(lambda n: {"set": True, "infinite": False, "number": n}, ["COMPLETED"])
+    for job in (json_job(), newer):
+        log = read_text(json.dumps({"meta": {}, "jobs": [job], "errors": []}, indent=1))
+        row = log.jobs.select("job_id", "run", "request", "procs", "status").row(0)
+        assert row == ("12_3", 100, 3600, 2, "COMPLETED")

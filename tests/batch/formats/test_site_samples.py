@@ -1,0 +1,92 @@
+"""Real sites' files. Their rows are counted here by plainer means than bide's readers."""
+
+import gzip
+import json
+import re
+import tarfile
+
+import polars as pl
+import pytest
+
+import bide
+from tests.batch.formats.sites import quietly
+
+FOLDERS = ("sacct", "slurm-22.05", "pbs", "tables", "batsim")
+REFUSED = {
+    "sacct_default.txt": "no Submit.*Export it again with.*sacct -a",
+    "sarc-slurm_23_11_5.json": "not ended yet.*Export a span of time in which jobs ran",
+    "sarc-slurm_23_2_6.json": "not ended yet.*Export a span of time in which jobs ran",
+    "scontrol_show_config.txt": "--slurm-config",
+    "squeue_busy.json": "from squeue.*sacct -a",
+    **dict.fromkeys(("sinfo_busy_pipe.txt", "sprio_busy.txt", "squeue_busy_pipe.txt"), "--columns"),
+}
+USUAL = ["X_P", "X_comma", "X_epoch", "X_fixed_width", "X_trailing_pipe", "steps_P", "all"]
+WITH_REQUEUED = ["sacct_X_P_duplicates.txt", "sacct_X_by_id.txt", "sacct_recommended.txt"]
+CORE = ["submit", "recorded_wait", "run", "request", "procs", "user"]
+
+
+def count_rows(path):
+    if path.suffix == ".json":
+        return len(json.loads(path.read_text())["jobs"])
+    if path.name.endswith(".tar.gz"):
+        with tarfile.open(path) as archive:
+            content = b"".join(archive.extractfile(m).read() for m in archive if m.isfile())
+    else:
+        content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    text = content.decode("latin-1")
+    if path.name == "sacct_all.txt":
+        return len(re.findall(r"\|\d{4}-\d\d-\d\dT[^\n]*", text))
+    # A pending array's one row stands for all its tasks.
+    ranges = re.findall(r"^\d+_\[(\d+)-(\d+)[^\n]*PENDING", text, re.M)
+    return len(re.findall(r"^\d", text, re.M)) + sum(int(b) - int(a) for a, b in ranges)
+
+
+@pytest.mark.parametrize("folder", FOLDERS)
+def test_every_row_is_used_or_counted(shared, folder):
+    paths = sorted((shared / "data" / folder).iterdir())
+    assert paths
+    for path in paths:
+        if path.name in REFUSED:
+            with pytest.raises(bide.InputError, match=REFUSED[path.name]):
+                bide.read(path)
+            continue
+        log = quietly(path)
+        assert len(log) + sum(log.skipped.values()) == count_rows(path), (path, log.skipped)
+        assert "not a row of the table" not in log.skipped, path
+        assert bide.check(bide.replay(log), log).is_empty(), path
+
+
+@pytest.fixture
+def slurm(shared):
+    return lambda name, **options: quietly(shared / "data" / "slurm-22.05" / name, **options)
+
+
+def test_the_forms_of_one_listing_give_the_same_jobs(slurm):
+    usual = slurm("sacct_X_P.txt")
+    assert (len(usual), usual.procs) == (28, 16)
+    assert usual.skipped == {"never started": 1, "not ended yet": 1}
+    forms = [slurm(f"sacct_{form}.txt") for form in USUAL]
+    forms.append(slurm("sacct_X_tz_berlin.txt", timezone="Europe/Berlin"))
+    for form in forms:
+        assert form.jobs.select("job_id", *CORE).equals(usual.jobs.select("job_id", *CORE)), form
+    for form in map(slurm, [*WITH_REQUEUED, "sacct.json"]):
+        first_run = (pl.col("job_id") == "2") & (pl.col("run") == 9)
+        assert len(form) == 29
+        assert form.jobs.filter(~first_run).select(CORE).equals(usual.jobs.select(CORE)), form
+
+
+def test_the_odd_jobs_of_that_listing(slurm):
+    jobs = slurm("sacct_X_P.txt").jobs.rows_by_key("job_id", named=True, unique=True)
+    names = [jobs[job]["application"] for job in ("14", "15", "27")]
+    assert all(mark in name for mark, name in zip("|,\n", names, strict=True))
+    assert (jobs["26"]["run"], jobs["25"]["procs"]) == (15, 16)
+
+
+def test_the_sizes_of_the_larger_logs(shared):
+    for name, jobs in (
+        ("sacct/xdmod-pozidriv.log.gz", 11_704),
+        ("sacct/ubccr-micro-cluster-slurm_acct.out", 500),
+        ("pbs/iitk-2015-jan-jun.tar.gz", 17_704),
+    ):
+        log = quietly(shared / "data" / name)
+        assert len(log) + sum(n for why, n in log.skipped.items() if "PBS" not in why) == jobs
