@@ -30,7 +30,8 @@ class Cells:
     def refuse(self, column: str, faulty: pl.Series, why: str) -> NoReturn:
         """Name the first faulty cell of a column."""
         row = self.frame.select(FILE, LINE, pl.col(column).cast(pl.String)).filter(faulty).row(0)
-        raise InputError(f"{row[0]}, {self.counts} {row[1]}: {column} is {quote(row[2])}, {why}")
+        where = f"{row[0]}, {self.counts} {row[1]}"
+        raise InputError(f"{where}: {quote(column)[1:-1]} is {quote(row[2])}, {why}")
 
 
 def plain_name(name: str) -> str:

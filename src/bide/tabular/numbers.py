@@ -5,7 +5,7 @@ from collections.abc import Callable
 import polars as pl
 
 from bide.durations import DAY, HOUR, MINUTE
-from bide.tabular.cells import Cells, by_unique
+from bide.tabular.cells import Cells, by_unique, unguarded
 from bide.tabular.spelling import DECIMALS, Spelling, is_given
 
 _ONE_GROUP = r"^-?[1-9]\d{0,2}[.,]\d{3}$"
@@ -15,6 +15,10 @@ _WITH_DECIMAL = {
     "point": r"^-?(?:\d*\.\d+|\d{1,3}(?:,\d{3})+\.\d+|\d{1,3}(?:,\d{3}){2,})$",
     "comma": r"^-?(?:\d*,\d+(?:[eE][+-]?\d+)?|\d{1,3}(?:\.\d{3})+,\d+|\d{1,3}(?:\.\d{3}){2,})$",
 }
+_RESPELLED = (
+    r"^-?(?:[0-9]+[.,]0+|[0-9]{1,3}(?:[,. \u{a0}\u{202f}'’][0-9]{3})+(?:[.,]0{1,2})?"
+    r"|[0-9](?:[.,][0-9]+)?[eE][+-][0-9]{2})$"
+)
 _CLOCK = r"^(?:(\d+)(?:-| days?,? ?))?(\d+)?(?::(\d\d?))?(?::(\d\d?))?(?:[.,]\d+)?$"
 _TERMS = r"^(?:(\d+) ?d ?)?(?:(\d+) ?h ?)?(?:(\d+) ?m(?:in)? ?)?(?:(\d+) ?s)?$"
 
@@ -69,6 +73,21 @@ def clock_seconds(text: pl.Series) -> pl.Series:
     usual = text.str.len_bytes() == len("00:00:00")
     of_a_day = text.str.to_time("%H:%M:%S", strict=False, cache=False).cast(pl.Int64) / 1e9
     return or_else(of_a_day.zip_with(usual, _nothing(text)), text, _other_clocks)
+
+
+def as_identifiers(text: pl.Series) -> pl.Series:
+    """Ids and names as they were, before a spreadsheet wrote 1200 as 1200.0, 1,200 or 1.2E+03."""
+    text = unguarded(text)
+    at = text.str.contains(_RESPELLED).fill_null(False).arg_true()
+    if at.is_empty():
+        return text
+    found = text.gather(at)
+    digits = found.str.replace(r"[.,]0{1,2}$", "").str.replace_all(r"[^0-9-]", "")
+    number = found.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    whole = pl.select(pl.when(number % 1 == 0).then(number.cast(pl.Int64, strict=False)))[:, 0]
+    plain = whole.cast(pl.String).fill_null(found)
+    as_float = found.str.contains(r"[eE]|^[0-9-]+(?:\.0{3,}|,0{4,})$")
+    return text.clone().scatter(at, plain.zip_with(as_float, digits))
 
 
 def or_else(read: pl.Series, text: pl.Series, reader: Reader) -> pl.Series:

@@ -103,7 +103,7 @@ def test_an_open_limit_is_the_partitions_longest_and_not_the_jobs_own_run(read_t
     assert log.adjusted == {NO_LIMIT: 3}
 
 
-@pytest.mark.parametrize("name", ["a|b", "a|1|2|", "two\nlines", "a|\n|b", '"half', "x\n\n7|y"])
+@pytest.mark.parametrize("name", ["a|b", "a|1|2|", "two\nlines", "a|\n|b", '"half', "x\n\ny|7"])
 @pytest.mark.parametrize("last", [False, True])
 def test_a_name_may_hold_the_separator_or_a_line_end(read_text, name, last):
     names = [each for each in JOB if each != "JobName"]

@@ -12,13 +12,14 @@ import bide
 from tests.batch.formats.sites import quietly
 
 FOLDERS = ("sacct", "slurm-22.05", "pbs", "tables", "batsim")
+_ADVICE = "sacct -a|--columns"
 REFUSED = {
     "sacct_default.txt": "no Submit.*Export it again with.*sacct -a",
     "sarc-slurm_23_11_5.json": "not ended yet.*Export a span of time in which jobs ran",
     "sarc-slurm_23_2_6.json": "not ended yet.*Export a span of time in which jobs ran",
     "scontrol_show_config.txt": "--slurm-config",
     "squeue_busy.json": "from squeue.*sacct -a",
-    **dict.fromkeys(("sinfo_busy_pipe.txt", "sprio_busy.txt", "squeue_busy_pipe.txt"), "--columns"),
+    **dict.fromkeys(("sinfo_busy_pipe.txt", "sprio_busy.txt", "squeue_busy_pipe.txt"), _ADVICE),
 }
 USUAL = ["X_P", "X_comma", "X_epoch", "X_fixed_width", "X_trailing_pipe", "steps_P", "all"]
 WITH_REQUEUED = ["sacct_X_P_duplicates.txt", "sacct_X_by_id.txt", "sacct_recommended.txt"]
@@ -35,10 +36,10 @@ def count_rows(path):
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
     text = content.decode("latin-1")
     if path.name == "sacct_all.txt":
-        return len(re.findall(r"\|\d{4}-\d\d-\d\dT[^\n]*", text))
-    # A pending array's one row stands for all its tasks.
-    ranges = re.findall(r"^\d+_\[(\d+)-(\d+)[^\n]*PENDING", text, re.M)
-    return len(re.findall(r"^\d", text, re.M)) + sum(int(b) - int(a) for a, b in ranges)
+        return text.count("|test|")  # the cluster's name
+    # Two rows there stand for the four and the five tasks of arrays that never started.
+    tasks = 3 + 4 if path.name == "sacct_X_by_id.txt" else 0
+    return len(re.findall(r"^\d", text, re.M)) + tasks
 
 
 @pytest.mark.parametrize("folder", FOLDERS)

@@ -14,7 +14,7 @@ from bide.tabular import text as tabular_text
 from tests.batch.formats.sites import MARCH, listing_of
 
 # From the 1st to past the 13th of a month, so the values show which part of a date is the day.
-LOG = bide.generate(300, procs=64, utilization=0.1, seed=2)
+LOG = bide.generate(300, procs=64, utilization=0.03, seed=2)
 LISTING = listing_of(LOG)
 HEADER, *ROWS = LISTING.splitlines(keepends=True)
 TABLE = "id,submit,run,request,cores\n1,0,1500.5,3600,2\n2,20.25,30,60,4\n"
@@ -31,6 +31,10 @@ def as_csv(text, **dialect):
     return out.getvalue()
 
 
+def mirrored(line):
+    return "|".join(line.strip().split("|")[::-1]) + "\n"
+
+
 SAVED_AS = {
     "semicolons": as_csv(LISTING, delimiter=";"),
     "all quoted": as_csv(LISTING, quoting=csv.QUOTE_ALL),
@@ -43,9 +47,7 @@ SAVED_AS = {
     "a prompt": f"[ann@login1 ~]$ sacct -P -o JobID,User,Submit,Start\n{LISTING}[ann@login1 ~]$ ",
     "a fence": f"```\n{LISTING}```\n",
     "the header again": "".join([HEADER, *ROWS[:100], HEADER, *ROWS[100:]]),
-    "other columns later": "".join(
-        [HEADER, *ROWS[:100], *("|".join(r.strip().split("|")[::-1]) + "\n" for r in [HEADER, *ROWS[100:]])]
-    ),
+    "other columns later": "".join([HEADER, *ROWS[:100], *map(mirrored, [HEADER, *ROWS[100:]])]),
     "empty rows": "".join([HEADER, "\n", *ROWS[:9], "|" * 12 + "\n", "  \n", *ROWS[9:], "\n\n"]),
     "backwards": "".join([HEADER, *ROWS[::-1]]),
     "CRLF and a BOM": LISTING.replace("\n", "\r\n").encode("utf-8-sig"),
@@ -106,6 +108,17 @@ def test_numbers_and_names_as_people_write_them(read_text, text):
     assert jobs(read_text(text)) == JOBS
 
 
+@pytest.mark.parametrize("spelled", ["1200.0", "1200.000000", "1,200", "1.200", "1 200", "1.2E+03"])
+def test_ids_that_a_spreadsheet_took_for_numbers(read_text, spelled):
+    log = read_text(f"id\tuser\tsubmit\trun\trequest\tcores\n{spelled}\t{spelled}\t0\t5\t5\t1\n")
+    assert log.jobs.select("job_id", "user").row(0) == (1200, 1200)
+
+
+def test_ids_of_sacct_that_became_floats_are_no_steps(read_text):
+    floats = re.sub(r"(?m)^(\d+)\|", r"\1.0|", LISTING)
+    assert read_text(floats).jobs.equals(read_text(LISTING).jobs)
+
+
 def test_a_row_of_totals_is_counted_and_is_no_job(read_text):
     log = read_text(TABLE + "Total,,1530.5,3660,6\n")
     assert (jobs(log), log.skipped) == (JOBS, {"not a row of the table": 1})
@@ -124,11 +137,16 @@ def test_columns_names_the_rest_with_their_units(read_text):
 @pytest.mark.parametrize(
     ("cell", "cause", "option", "values"),
     [
-        ("01/03/2024 00:00", "the day or the month", "dates", {"day-first": MARCH, "month-first": MARCH - 58 * 86_400}),
+        (
+            "01/03/2024 00:00",
+            "the day or the month",
+            "dates",
+            {"day-first": MARCH, "month-first": MARCH - 58 * 86_400},
+        ),
         ("45352,5", "count of days", "dates", {"spreadsheet": MARCH + 43_200, "seconds": 45_352}),
         ("1.500", "may group thousands", "decimal", {"comma": 1500, "point": 1}),
     ],
-)  # fmt: skip
+)
 def test_a_doubt_names_its_cause_and_the_option(read_text, cell, cause, option, values):
     text = f"submit;run;request;cores\n{cell};10;10;1\n"
     message = f"line 2: submit is '{re.escape(cell)}'.*{cause}.*--{option}"

@@ -1,5 +1,6 @@
 """Batsim's workloads, whose jobs have profiles for run times, and its `jobs.csv`."""
 
+import re
 from functools import cache
 from typing import Any
 
@@ -22,7 +23,8 @@ def as_fields(job: dict[str, Any]) -> dict[str, Any]:
 
 
 def machine_size(name: str, value: Any) -> int:
-    whole = int(value) if isinstance(value, float) and value.is_integer() else value
+    found = re.fullmatch(r"([0-9]{1,12})(\.0)?", str(value))
+    whole = int(found[1]) if found else value
     require_whole(f"{name}: nb_res", whole, 1, MAX_PROCS)
     return int(whole)
 

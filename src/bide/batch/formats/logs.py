@@ -7,6 +7,8 @@ from enum import Enum, auto
 from itertools import chain, dropwhile, groupby
 from typing import Any, NamedTuple
 
+import polars as pl
+
 from bide.batch.cleaning import Rows, clean
 from bide.batch.clock import Moment
 from bide.batch.formats import documents, pbs, sacct, slurm_config, swf
@@ -185,12 +187,18 @@ def _read_rows(name: str, files: Iterator[_File], columns: JobColumns, spelling:
                 documents.read_documents(JsonStream(file, pieces), ledger, columns.resource)
         else:
             for file, batches in contents:
-                for cells in batches:
-                    ledger.add(_table_records(file, cells, columns))
+                for records in _table_records(file, batches, columns):
+                    ledger.add(records)
     return in_swf or ledger.rows()
 
 
-def _table_records(name: str, cells: Cells, columns: JobColumns) -> Records:
-    binding, is_sacct = columns.bind(name, cells.names), columns.is_sacct(cells.names)
-    is_text = "job_id" in binding and not cells.frame[binding["job_id"].name].dtype.is_numeric()
-    return Records(cells, binding, columns.unit_of_width(binding), is_sacct, is_sacct and is_text)
+def _table_records(name: str, batches: Iterable[Cells], columns: JobColumns) -> Iterator[Records]:
+    only_floats = True
+    for cells in batches:
+        binding, is_sacct = columns.bind(name, cells.names), columns.is_sacct(cells.names)
+        if only_floats and "job_id" in binding:
+            # Step 12.0 comes after its job, so if all ids look like that, they are numbers.
+            ids = cells.frame[binding["job_id"].name]
+            only_floats = ids.dtype.is_numeric() or ids.cast(pl.String).str.ends_with(".0").all()
+        steps = is_sacct and not only_floats
+        yield Records(cells, binding, columns.unit_of_width(binding), is_sacct, steps)

@@ -11,10 +11,10 @@ from bide.batch.cleaning import OPEN_LIMIT
 from bide.batch.formats import sacct
 from bide.batch.formats.fields import Binding, Column
 from bide.batch.limits import MAX_PROCS, MAX_TIME
-from bide.tabular.cells import Cells, by_unique, unguarded
+from bide.tabular.cells import Cells, by_unique
 from bide.tabular.header import SPACES
 from bide.tabular.moments import Moments, read_moments
-from bide.tabular.numbers import or_else, read_durations, read_numbers, require_read
+from bide.tabular.numbers import as_identifiers, or_else, read_durations, read_numbers, require_read
 from bide.tabular.spelling import Spelling
 
 LABELS = ("user", "application", "account", "qos", "partition", "status")
@@ -29,6 +29,7 @@ _WAITING = "^(?i:pending|pd|queued|held|rejected)$"
 _RUNNING = "^(?i:running|r|suspended|configuring)$"
 _NO_LIMIT = r"^(?i:unlimited|partition_?limit|infinite|inf|infinity|not_set)$"
 _OR_UNIT = ", or give the column's unit, as in --columns {}=NAME:ms"
+_NO_LABEL = ("-1", "(null)", "NaN", "n/a", "N/A")
 _SLURMS_NO_VALUE = (2**32 - 2, 2**32 - 1)
 
 
@@ -181,9 +182,7 @@ class _Parser:
         return pl.select(pl.when(cpus > 0).then(in_all / cpus))[:, 0]
 
     def _ids(self) -> pl.Series:
-        ids = unguarded(self._text("job_id"))
-        if ids.str.contains(r"[.,]0+$").any():
-            ids = ids.str.replace(r"^([0-9]+)[.,]0+$", "$1")
+        ids = as_identifiers(self._text("job_id"))
         return ids + ""  # a copy, so that the ids do not keep the batch's whole text alive
 
     def _text(self, field: str) -> pl.Series:
@@ -259,6 +258,6 @@ def _states(text: pl.Series) -> pl.Series:
 
 
 def _labels(text: pl.Series) -> pl.Series:
-    same = unguarded(text).str.normalize("NFC").str.replace(r"^(-?[0-9]+)[.,]0+$", "$1")
+    same = as_identifiers(text).str.normalize("NFC")
     # By way of Python, for text of its own that does not keep the batch's alive.
-    return pl.Series([None if each in ("-1", "(null)") else each for each in same], dtype=pl.String)
+    return pl.Series([None if each in _NO_LABEL else each for each in same], dtype=pl.String)

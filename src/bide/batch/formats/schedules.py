@@ -11,11 +11,11 @@ from bide.batch.limits import MAX_TIME
 from bide.errors import InputError
 from bide.reading import decode, into_blocks
 from bide.sources import PathLike, Source, open_source
-from bide.tabular.cells import FILE, LINE, Cells, plain_name, unguarded
+from bide.tabular.cells import FILE, LINE, Cells, plain_name
 from bide.tabular.frames import is_frame, is_parquet, read_frame, read_parquet
 from bide.tabular.header import Vocabulary
 from bide.tabular.moments import read_moments
-from bide.tabular.numbers import read_numbers, require_read
+from bide.tabular.numbers import as_identifiers, read_numbers, require_read
 from bide.tabular.spelling import Spelling
 from bide.tabular.text import first_lines, read_table
 
@@ -83,8 +83,7 @@ def _as_schedule(name: str, batches: Iterable[Cells]) -> pl.DataFrame:
         if cells.frame.is_empty():
             continue
         found = _bind(cells.names)
-        ids = cells.frame[found.pop("job_id")].cast(pl.String)
-        ids = unguarded(ids).str.replace(r"^(\d+)[.,]0+$", "$1")
+        ids = as_identifiers(cells.frame[found.pop("job_id")].cast(pl.String))
         cells = replace(cells, counts="row")
         numbers = {
             field: _numbers(cells, field, column, spelling) for field, column in found.items()

@@ -1,0 +1,143 @@
+"""Each parser on damaged files. It may give a result or an InputError, and nothing else.
+
+`python -m tests.fuzz MINUTES [PARSER...]` runs each for that long.
+"""
+
+import itertools
+import json
+import random
+import re
+import sys
+import tempfile
+import time
+import traceback
+import warnings
+from pathlib import Path
+
+import bide
+from bide.batch.formats.slurm_config import machine_size, read_config
+from tests.batch.formats import test_batsim
+from tests.batch.formats.sites import listing, listing_of, pbs_record
+from tests.batch.formats.test_sacct import fixed_width, json_job
+from tests.batch.test_site import NODES
+from tests.helpers import swf_row
+
+WORDS = [
+    *"|,;\t \n\r\"'\\+-_:./=[]{}()%*#\0\x1b\x1f\ufeffé٣²",
+    *("", "0", "-1", "1e999", "nan", "inf", "9" * 19, "9" * 400, "4294967294", "1.500", "1,5"),
+    *("None", "null", "true", "[]", "{}", "Unknown", "UNLIMITED", "JobID", "Start", "\\ud800"),
+    *("2024-02-30", "9999-12-31T23:59:59", "0000-01-01", "13/13/24", "2024-10-27T02:30:00"),
+    *("99999999999-00", "1:2:3:4", "[1-999999999]", "gres/gpu:a=1", "Include x", "@line"),
+]  # fmt: skip
+OPTIONS = [
+    *[{}] * 6,
+    *({"resource": each} for each in ("nodes", "gpus")),
+    *({"dates": each} for each in ("day-first", "spreadsheet")),
+    *({"timezone": "Europe/Berlin"}, {"decimal": "comma"}, {"partition": "batch"}, {"since": "5s"}),
+]
+_LOG = bide.generate(4, procs=8)
+_ODD = ({}, {"JobName": "a|b\nc", "JobID": "2_[1-4%2]"}, {"AllocTRES": "cpu=2,mem=4G,gres/gpu=1"})
+_CONFIG = (
+    "PriorityWeightAge=10\nPriorityWeightFairShare = 5\nPriorityMaxAge=7-0\nPriorityFlags=X\n"
+    "PriorityDecayHalfLife=60\nSchedulerParameters=bf_window=60,\\\nbf_interval=9,bf_max_job_test=9"
+)
+
+
+def _log(path, rng):
+    log = bide.read(path, **rng.choice(OPTIONS))
+    run, request, procs = (log.jobs[name] for name in ("run", "request", "procs"))
+    assert ((run > 0) & (run <= request) & procs.is_between(1, log.procs)).all()
+    assert log.jobs["submit"].is_sorted()
+    assert len(bide.replay(log.anonymized())) == bide.describe(log)["jobs"][0]
+
+
+def _config(path, rng):
+    site = bide.read_slurm_config(path)
+    machine_size(read_config(path), rng.choice([[], ["gpu"]]), rng.choice(["cpus", "gpus"]))
+    try:
+        bide.replay(_LOG, site.policy)
+    except bide.InputError as error:
+        raise AssertionError(f"{site.policy} is no spec") from error
+
+
+PARSERS = {
+    "sacct": (_log, [listing(*_ODD), listing(*_ODD, separator=","), listing_of(_LOG)]),
+    "fixed-width": (_log, [fixed_width(listing({}, {"JobName": "a long name"}, {"User": "é"}))]),
+    "table": (
+        _log,
+        [
+            'id,user,submit,run,request,cores\n1,"a,\nb",0,1.5,1h,2\n2,c,"1,020.5",0:30,60,4\n',
+            listing_of(_LOG, "%d.%m.%Y %H:%M").replace("|", ";"),
+        ],
+    ),
+    "pbs": (_log, [pbs_record(mem="3gb") + pbs_record("2[1].s", exec_host=None, nodes="2:ppn=4")]),
+    "json": (_log, [json.dumps({"jobs": [json_job()] * 2}, indent=1), test_batsim.workload()]),
+    "swf": (_log, ["; MaxProcs: 8\n; UnixStartTime: 9\n" + swf_row() + swf_row(2, wait=4, user=3)]),
+    "slurm.conf": (_config, [NODES + _CONFIG]),
+    "schedule": (lambda path, _: bide.check(path, _LOG), [bide.replay(_LOG).write_csv()]),
+    "downtime": (lambda path, _: _LOG.with_downtime(path), ["end,begin,procs\n2d,5,all # x\n"]),
+}
+
+
+def damaged(text, rng):
+    pieces = re.findall(r"\w+|\W", text)
+    for _ in range(rng.choice([1, 1, 2, 3, 8])):
+        at, other = rng.randrange(len(pieces) + 1), rng.randrange(len(pieces) + 1)
+        values = [place for place, piece in enumerate(pieces) if piece[:1].isdigit()] or [at]
+        match rng.randrange(8):
+            case 0:
+                pieces[at:at] = [rng.choice(WORDS)]
+            case 1:
+                del pieces[at : at + rng.choice([1, 3, 30, len(pieces)])]
+            case 2:
+                pieces[at:at] = pieces[other : other + rng.choice([1, 5, 60])]
+            case 3:
+                pieces[at : at + 1] = [rng.choice(WORDS)]
+            case 4:
+                pieces[at:at] = [rng.choice(WORDS) * rng.choice([2, 50, 3000])]
+            case _:
+                at = rng.choice(values)
+                pieces[at : at + 1] = [rng.choice(WORDS)]
+    encoding = rng.choice(["utf-8"] * 8 + ["utf-16", "latin-1"])
+    return "".join(pieces).encode(encoding, "replace")
+
+
+def survives(parser, seed, path):
+    """True if the file was read, and False if it was refused."""
+    (read, samples), rng = PARSERS[parser], random.Random(seed)
+    path.write_bytes(damaged(rng.choice(samples), rng))
+    try:
+        with warnings.catch_warnings(action="error"):
+            warnings.simplefilter("ignore", bide.Caveat)
+            read(path, rng)
+    except bide.InputError as error:
+        assert len(str(error)) < 1000
+        return False
+    return True
+
+
+def run_for(parser, seconds, path):
+    end, read, faults, slowest = time.monotonic() + seconds, 0, {}, 0
+    for seed in itertools.count():
+        if (began := time.monotonic()) > end:
+            break
+        try:
+            read += survives(parser, seed, path)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # a panic in Polars is no Exception
+            frames = traceback.extract_tb(error.__traceback__)
+            ours = [frame for frame in frames if "site-packages" not in frame.filename][-1]
+            faults.setdefault(f"{ours.filename}:{ours.lineno}", f"seed {seed}: {error!r:.200}")
+        slowest = max(slowest, time.monotonic() - began)
+    print(f"{parser}: {seed:,} files, {read:,} read, slowest {slowest:.1f} s, {len(faults)} faults")  # noqa: T201
+    for where, fault in faults.items():
+        print(" ", where, fault)  # noqa: T201
+    sys.stdout.flush()
+    return len(faults)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        chosen, seconds = sys.argv[2:] or PARSERS, 60 * float(sys.argv[1])
+        sys.exit(sum(run_for(name, seconds, Path(folder, "file")) for name in chosen) > 0)
