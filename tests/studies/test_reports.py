@@ -59,6 +59,7 @@ def test_a_description_and_an_explanation_draw(site_file, log, model, tmp_path):
     bide.explain(model, log.part(0.5, 1), report=tmp_path / "model.html")
     shown = assert_drawn(tmp_path / "model.html", COMMON | {"waits", "learned"})
     assert {model.label, model.base, model.best_simple} <= set(shown.text)
+    assert shown.text[1].endswith(f"that of the best simple policy, {model.best_simple}.")
 
 
 def test_the_report_of_a_large_real_log(real_log, tmp_path):

@@ -45,6 +45,19 @@ def of_comparison(first: Row, rival: Row | None, others: int) -> str:
     return f"There is no clear gain over {first['label']}: {rival['label']} {change}"
 
 
+def beside_best_simple(model: Row, learned: Sequence[Row]) -> str:
+    """A further sentence, if `model` is one."""
+    same = ("policy", "procs", "load")
+    for row in learned:
+        if row["role"] == "best_simple" and all(row[key] == model[key] for key in same):
+            change = row["mean_bsld_ratio"] - 1
+            return (
+                f" Its slowdown is {abs(change):.0%} {'above' if change > 0 else 'below'} that of "
+                f"the best simple policy, {row['against']}."
+            )
+    return ""
+
+
 def of_log(facts: Row) -> str:
     users = f" of {counted(facts['users'], 'user')}" if facts["users"] else ""
     load = facts["offered_load"]

@@ -49,6 +49,7 @@ def of_comparison(
         side_by_side += [Figure("waits", spec), plain("Lower and further left is better.", "dim")]  # type: ignore[list-item]
     sections = [Section("The policies side by side", side_by_side), *more, *evidence.sections()]
     sentence = finding.of_comparison(first, rival, 1 if featured else len(evidence.rivals))
+    sentence += finding.beside_best_simple(rival or first, found.learned)
     return evidence.page(sentence, sections)
 
 

@@ -49,7 +49,7 @@ def _learning(curve: pl.DataFrame, metric: str) -> Any:
         .encode(
             epoch,
             alt.Y("value:Q", title=f"{metric} on the validation slice", **_powers(checked)),
-            alt.Color("variable:N", title=None, scale=colors),
+            alt.Color("variable:N", title=None, scale=colors).legend(orient="top"),
         )
     )
     rate = alt.Y("rejection_rate:Q", title="rejection rate").axis(format="%").scale(domain=[0, 1])
@@ -77,7 +77,7 @@ def _distribution(points: pl.DataFrame) -> Any:
         .encode(
             alt.X("value:Q", title=unit, **(_powers(points) if wide else {})),
             alt.Y("share:Q", title="share at or below").axis(format="%", tickCount=5),
-            alt.Color("decisions:N", title=None, scale=colors),
+            alt.Color("decisions:N", title=None, scale=colors).legend(orient="top"),
             alt.Order("point:Q"),
         )
     )
