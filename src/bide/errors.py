@@ -30,7 +30,10 @@ def caveat(message: str) -> None:
 def quote(value: object, limit: int = 60) -> str:
     """A value as it is safe to show: short, and with control characters escaped."""
     text = str(value)
-    return repr(text if len(text) <= limit else text[:limit] + "…")
+    shown = text[:limit]
+    while len(repr(shown)) > 2 * limit:
+        shown = shown[:-1]
+    return repr(text if shown == text else shown + "…")
 
 
 @contextmanager

@@ -8,9 +8,11 @@ BACKFILL = "reservations=500,depth=500,horizon=1d,interval=30s"
 NODES = """
 NodeName=DEFAULT Sockets=2 CoresPerSocket=4 ThreadsPerCore=1
 NodeName=n[01-03,7] RealMemory=1000
-NodeName=g[1-2] CPUs=20 Gres=gpu:a100:4
+NodeName=g[1-2] CPUs=22 CoreSpecCount=2 Gres=gpu:a100:4
+NodeName=g[3-9] State=FUTURE
+NodeSet=cards Nodes=g[1-9]
 PartitionName=batch Nodes=n[01-03,7] Default=YES
-PartitionName=gpu Nodes=g[1-2],n7
+PartitionName=gpu Nodes=cards,n7
 """
 
 

@@ -10,7 +10,7 @@ from bide.durations import DAY, WEEK
 def recorded_under(log, policy, site=None):
     """`log`, with the waits that a site with this policy and machine would have recorded."""
     waits = bide.replay(site or log, policy)["wait"]
-    return replace(log, jobs=log.jobs.with_columns(recorded_wait=waits))
+    return replace(log, jobs=log.jobs.with_columns(recorded_wait=waits), recorded=None)
 
 
 def test_the_sites_own_policy_gives_its_waits(log):
@@ -50,6 +50,18 @@ def test_a_replay_that_is_off_says_why(log, site, policy, procs, verdict, cause)
     found = bide.fidelity(recorded_under(log, policy, site(log)).with_procs(procs))
     assert found["verdict"][0] == verdict
     assert cause in found["causes"][0][0]
+
+
+def test_a_span_is_set_against_all_that_the_site_ran(log, tmp_path):
+    site = recorded_under(log, "easy")
+    bide.write(site, tmp_path / "site.swf")
+    worst = site.jobs["recorded_wait"].arg_max()
+    since, until = site.jobs["submit"][worst], site.jobs["submit"][worst + 100]
+    whole = bide.read(tmp_path / "site.swf")
+    for span in (whole.window(worst, 100), bide.read(whole.name, since=since, until=until)):
+        causes = bide.fidelity(span)["causes"][0]
+        assert "begins on an empty machine" in causes[0]
+        assert not causes.str.contains("nothing ran|were free").any()
 
 
 def test_the_terminal_says_so_and_only_where_waits_can_be_compared(log, log_file, cli, tmp_path):

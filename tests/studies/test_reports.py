@@ -93,6 +93,8 @@ def test_anonymize_leaves_no_name_and_changes_no_figure(cli, site_file, tmp_path
     page = tmp_path / "secret.html"
     given = ["compare", site_file, "--procs", 32, "--partition", "<b>secret</b>", "--by", "user"]
     given += ["-p", "easy", "-p", "easy:multifactor", "--json"]
+    (tmp_path / "secret.conf").write_text("ClusterName=c\nLicenses=secret:1\nInclude /secret")
+    given += ["--slurm-config", tmp_path / "secret.conf"]
     plain, hidden = cli(*given), cli(*given, "--anonymize", "--report", page)
     for text in (hidden.out, page.read_text().partition("</script>")[0]):
         assert not [name for name in ("secret", "=1+1", "__proto__", "sim") if f'{name}"' in text]

@@ -26,7 +26,7 @@ def check(schedule: PathLike | pl.DataFrame, workload: Workload) -> pl.DataFrame
     `promised_start`, those are checked too.
     """
     require_workload(workload)
-    return find_faults(read_schedule(schedule), workload)
+    return find_faults(read_schedule(schedule, workload.timezone), workload)
 
 
 def find_faults(schedule: pl.DataFrame, workload: Workload) -> pl.DataFrame:

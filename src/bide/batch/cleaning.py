@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from bide.batch.clock import utc_offset
 from bide.batch.limits import EPOCH_TIMES_FROM, MAX_PROCS
 from bide.batch.occupancy import occupancy
 from bide.batch.scope import Scope
@@ -19,12 +20,14 @@ CUT = "ran past the request, so cut to it"
 EARLY = "started before it arrived, so its recorded wait is unknown"
 HETEROGENEOUS = "part of a heterogeneous job, replayed on its own"
 TOO_WIDE = "wider than the machine"
+ELSEWHERE = "in another partition"
 OPEN_LIMIT = -(2**40)
 """As a request: the job had no limit of its own."""
 
 # The engine sorts times as floats, which are exact up to 2**53. This leaves room for loads.
 _MAX_TOTAL_RUN = 2**52
 _MOST_PARTITIONS_NAMED = 12
+_RECORDED = ("submit", "recorded_wait", "run", "procs")
 _WHOLE_LOG = Scope()
 
 Columns = dict[str, pl.Series]
@@ -52,7 +55,10 @@ def clean(rows: Rows, name: str, scope: Scope = _WHOLE_LOG) -> Workload:
     stated = None if scope.partitions else rows.machine  # which is that of all the partitions
     machine = scope.procs or stated
     usable = np.ones(len(columns["submit"]), bool)
-    _skip(usable, skipped, _faults(columns, name, scope, machine))
+    _skip(usable, skipped, _faults(columns, name, scope))
+    held = usable.copy()
+    too_wide = columns["procs"].to_numpy() > (machine or MAX_PROCS)
+    _skip(usable, skipped, iter([(TOO_WIDE, too_wide)]))
     if not usable.any():
         raise _no_jobs(name, skipped)
     ran = usable.copy()
@@ -60,34 +66,36 @@ def clean(rows: Rows, name: str, scope: Scope = _WHOLE_LOG) -> Workload:
     submit = columns["submit"].to_numpy()
     _skip(usable, skipped, iter([("outside the dates", (submit < begin) | (submit >= end))]))
     if not usable.any():
-        raise _none_in_dates(name, submit[ran], origin)
+        raise _none_in_dates(name, submit[ran], origin, scope.timezone)
     sized_by = "option" if scope.procs else "log"
     if machine is None:
         machine, sized_by = _size(name, columns, ran, usable, (begin, end), scope, rows.resource)
     open_limits = _fill_open_limits(columns, ran)
+    left_out = pl.DataFrame({key: columns[key].filter(held & ~usable) for key in _RECORDED})
     _keep_in_arrival_order(columns, usable)
     adjusted = _adjust(columns, open_limits[usable].sum())
     _warn_of(adjusted, name, len(columns["run"]))
+    _warn_of_vast_requests(columns, name)
     if columns["run"].to_numpy().sum(dtype=np.float64) > _MAX_TOTAL_RUN:
         raise InputError(f"{name}: the run times add up to millions of years. Are they seconds?")
     first = columns["submit"][0]
     zero = first if first >= EPOCH_TIMES_FROM else 0
+    jobs = pl.DataFrame(columns)
+    recorded = pl.concat([jobs.select(_RECORDED), left_out], how="vertical_relaxed", rechunk=False)
     return Workload(
-        pl.DataFrame(columns), int(machine), name, zero, first, skipped, adjusted,
+        jobs, int(machine), name, zero, first, skipped, adjusted,
         origin=origin, timezone=scope.timezone, resource=rows.resource, sized_by=sized_by,
+        recorded=recorded,
     )  # fmt: skip
 
 
-def _faults(
-    columns: Columns, name: str, scope: Scope, machine: int | None
-) -> Iterator[tuple[str, Mask]]:
+def _faults(columns: Columns, name: str, scope: Scope) -> Iterator[tuple[str, Mask]]:
     if scope.partitions:
-        yield "in another partition", ~_in_partitions(columns["partition"], name, scope)
+        yield ELSEWHERE, ~_in_partitions(columns["partition"], name, scope)
     width = columns["procs"].to_numpy()
     yield "no submit time", columns["submit"].to_numpy() < 0
     yield "no run time", columns["run"].to_numpy() <= 0
     yield "no width", width <= 0
-    yield TOO_WIDE, width > (machine or MAX_PROCS)
 
 
 def _skip(usable: Mask, skipped: dict[str, int], faults: Iterator[tuple[str, Mask]]) -> None:
@@ -132,10 +140,14 @@ def _no_jobs(name: str, skipped: Mapping[str, int]) -> InputError:
     return InputError(f"{name}: no row is a job that can be replayed ({reasons}). {fix}.")
 
 
-def _none_in_dates(name: str, submit: NDArray[np.int64], origin: int | None) -> InputError:
+def _none_in_dates(
+    name: str, submit: NDArray[np.int64], origin: int | None, timezone: str | None
+) -> InputError:
     first, last = (
-        f"{time:,} s" if origin is None else np.datetime64(int(time) + origin, "s")
-        for time in (submit.min(), submit.max())
+        f"{time:,} s"
+        if origin is None
+        else np.datetime64(time + origin + utc_offset(timezone, time + origin), "s")
+        for time in (int(submit.min()), int(submit.max()))
     )
     return InputError(
         f"{name}: no job arrives between --since and --until. "
@@ -214,6 +226,14 @@ def _adjust(columns: Columns, open_limits: int) -> dict[str, int]:
         HETEROGENEOUS: parts,
     }
     return {reason: int(count) for reason, count in counts.items() if count}
+
+
+def _warn_of_vast_requests(columns: Columns, name: str) -> None:
+    if len(columns["run"]) >= 20 and (columns["request"] >= 50 * columns["run"]).all():
+        caveat(
+            f"No job in {name} used over 2% of its request. If a table's requests are in seconds "
+            "and were read as minutes, give --columns request=NAME:s."
+        )
 
 
 def _warn_of(adjusted: Mapping[str, int], name: str, jobs: int) -> None:

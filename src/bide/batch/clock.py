@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from bide.batch.limits import MAX_TIME
+from bide.batch.limits import EPOCH_TIMES_FROM, MAX_TIME
 from bide.durations import parse_duration
 from bide.errors import InputError, quote
 
@@ -21,6 +21,11 @@ class When(NamedTuple):
 
     def on_clock(self, zero: int, origin: int | None) -> int:
         """`origin` is the date, in seconds from 1970, at which the log's clock reads 0."""
+        if self.counts_from == "clock" and zero and 0 < self.seconds < EPOCH_TIMES_FROM:
+            raise InputError(
+                f"{quote(self.text)} would be seconds from 1970, long before the log. "
+                "Write a date like 2024-03-01, or a time like 30d."
+            )
         if self.counts_from != "1970":
             return self.seconds + (zero if self.counts_from == "zero" else 0)
         if origin is None:

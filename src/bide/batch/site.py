@@ -49,6 +49,11 @@ _UNMODELLED = (
 _OF_PARTITIONS = {
     "prioritytier": ("^(?!1$)", "partitions that go first"),
     "oversubscribe": (_ANY, "shared or exclusive nodes"),
+    "priority": ("^(?!1$)", "partitions that go first"),
+    "shared": (_ANY, "shared or exclusive nodes"),
+    "exclusiveuser": (_ANY, "nodes that one user has alone"),
+    "maxcpuspernode": ("[0-9]", "CPUs that are kept for other partitions"),
+    "preemptmode": (_ANY, "preemption"),
     "qos": (_ANY, "the limits of a partition's QOS"),
 }
 

@@ -49,6 +49,8 @@ class Workload:
     """What a processor is: cpus, nodes or gpus."""
     sized_by: str = "log"
     """Where `procs` is from: log, option, slurm_config or estimate."""
+    recorded: pl.DataFrame | None = None
+    """All that ran on the site's machine, also what is not among `jobs` for its date or width."""
 
     def __len__(self) -> int:
         return self.jobs.height
@@ -150,6 +152,16 @@ class Workload:
 def require_workload(workload: object) -> None:
     if not isinstance(workload, Workload):
         raise InputError(f"{quote(workload)} is not a workload. Open a log with bide.read(path).")
+
+
+def recorded_schedule(workload: Workload) -> pl.DataFrame:
+    """`submit`, `start`, `end` and `procs` of each job whose recorded wait is known."""
+    jobs = workload.jobs if workload.recorded is None else workload.recorded
+    start = pl.col("submit") + pl.col("recorded_wait")
+    known = jobs.filter(pl.col("recorded_wait") >= 0)
+    return known.select(
+        "submit", start.alias("start"), (start + pl.col("run")).alias("end"), "procs"
+    )
 
 
 def jobs_in_fraction(fraction: float, jobs: int) -> int:

@@ -28,7 +28,7 @@ def command(
     """
     settings = jobs.settings()
     with terminal.progress() as progress:
-        table, workload = read_schedule(schedule), jobs.read(log, progress)
+        table, workload = read_schedule(schedule, jobs.timezone), jobs.read(log, progress)
         faults = find_faults(table, workload)
     promises = table["promised_start"].count() if "promised_start" in table.columns else 0
     windows = table["window"].n_unique() if "window" in table.columns else None

@@ -24,6 +24,7 @@ from bide.studies.trial import Trial, parse_windows, require_trim
 from bide.tabular.spelling import Spelling
 
 _READING = Parameter(group=Group("How to read a site's file", sort_key=1))
+_NAMING = ("partition", "downtime", "slurm_config")
 _TEXTS = (
     "downtime",
     "slurm_config",
@@ -89,7 +90,11 @@ class Selection:
 
     @cached_property
     def site(self) -> SitePolicy | None:
-        return self._config and site_policy(self._config)
+        site = self._config and site_policy(self._config)
+        if site and self.anonymize:  # a value may be a path, or name a licence
+            bare = {key.partition("=")[0]: lacks for key, lacks in site.unmodelled.items()}
+            return site._replace(unmodelled=bare)
+        return site
 
     def read(self, logs: Sequence[str], progress: Progress) -> Workload:
         """For a command that takes one machine size and one load."""
@@ -114,7 +119,7 @@ class Selection:
         named: dict[str, Any] = {"partition": split_list(self.partition) or None}
         named |= {name: getattr(self, name) for name in _TEXTS}
         if self.anonymize:
-            named |= {key: named[key] and "…" for key in ("partition", "downtime", "slurm_config")}
+            named |= {key: named[key] and "…" for key in _NAMING}
         return {
             "seed": seed,
             "part": self._bounds(),
@@ -132,6 +137,8 @@ class Selection:
             name: ",".join(getattr(self, name) or ()) for name in ("procs", "load", "partition")
         }
         given |= {name: getattr(self, name) for name in _TEXTS}
+        if self.anonymize:
+            given |= {key: given[key] and "NAME" for key in _NAMING}
         words = [
             w
             for name, value in given.items()

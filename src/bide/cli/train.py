@@ -87,6 +87,7 @@ def _summary(
     yield GAP
     yield plain(f"Wrote {model.label}. The validation figure chose the epoch, so it flatters.")
     end = jobs.settings()["part"][1]
+    log = ["LOG"] if jobs.anonymize else log
     words = ["bide", "compare", *([*log, "--part", f"{end}:1"] if end < 1 else ["LATER_LOG"])]
     words += jobs.flags()
     words += [word for plugin in plugins or () for word in ("--plugin", plugin)]

@@ -42,6 +42,8 @@ def of_comparison(first: Row, rival: Row | None, others: int) -> str:
     if others > 1:
         nearest = f"the nearest, {rival['label']}, {change}"
         return f"No policy is clearly better than {first['label']}: {nearest}"
+    if low is not None and low > 1:
+        return f"{first['label']} is clearly better: {rival['label']} {change}"
     return f"There is no clear gain over {first['label']}: {rival['label']} {change}"
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from bide.batch.cleaning import TOO_WIDE
+from bide.batch.cleaning import ELSEWHERE, TOO_WIDE
 from bide.batch.facts import partition_shares
 from bide.batch.occupancy import Steps, occupancy
-from bide.batch.workload import UNITS, Workload
+from bide.batch.workload import UNITS, Workload, recorded_schedule
 from bide.durations import DAY, HOUR, MINUTE, WEEK
 from bide.errors import InputError
 from bide.intervals import FEWEST_UNITS
@@ -110,22 +110,31 @@ def _causes(
     """Those that the log has evidence for, the most specific first."""
     submit, run, width, recorded, replayed = (jobs[name].to_numpy() for name in jobs.columns)
     machine, unit = workload.procs, UNITS[workload.resource]
-    really = occupancy(submit + recorded, submit + recorded + run, width)
+    came, began, ended, held = recorded_schedule(workload).to_numpy().T
+    really = occupancy(began, ended, held)
+    peak = really.peak(submit[0], (submit + recorded + run).max())
     too_short = replayed.mean() < recorded.mean()
-    if not too_short and really.peak() > 1.02 * machine:
+    before = (came < submit[0]) & (ended > submit[0])
+    backlog = np.sum((ended - np.maximum(began, submit[0]))[before] * held[before].astype(float))
+    if too_short and backlog > 0.05 * np.sum(run * width.astype(float)):
         yield (
-            f"the site had up to {really.peak():,} {unit} in use, and the replay has {machine:,}. "
+            f"the replay begins on an empty machine, where the site had {before.sum():,} earlier "
+            "jobs running or waiting. Choose a longer span."
+        )
+    if not too_short and peak > 1.02 * machine:
+        yield (
+            f"the site had up to {peak:,} {unit} in use, and the replay has {machine:,}. "
             "Check --procs."
         )
-    if too_short and really.peak() < 0.9 * machine:
+    if too_short and peak < 0.9 * machine:
         yield (
-            f"the site never had more than {really.peak():,} of the {machine:,} {unit} in use. "
+            f"the site never had more than {peak:,} of the {machine:,} {unit} in use. "
             "Check --procs."
         )
     if too_short and (wide := workload.skipped.get(TOO_WIDE, 0)) > len(workload) / 1000:
         yield (
-            f"{wide:,} jobs are wider than the machine, so the replay lacks their load. "
-            "Check --procs."
+            f"{wide:,} jobs were too wide for the smallest machine asked for, "
+            "so the replay lacks their load. Check --procs."
         )
     if too_short:
         simulated = occupancy(submit + replayed, submit + replayed + run, width)
@@ -178,6 +187,8 @@ def _while_waiting(busy: Steps, submit: Waits, wait: Waits, room: Waits) -> tupl
 
 
 def _other_limits(workload: Workload) -> str:
+    if others := workload.skipped.get(ELSEWHERE):
+        return f"perhaps the {others:,} jobs of other partitions, if those share the nodes."
     partitions = partition_shares(workload.jobs)
     if len(partitions) > 1 and partitions[0]["share"] < 0.9:
         return (

@@ -7,7 +7,7 @@ import polars as pl
 
 from bide.batch.agents.model import Model
 from bide.batch.facts import facts, identity
-from bide.batch.workload import UNITS
+from bide.batch.workload import UNITS, recorded_schedule
 from bide.progress import Progress
 from bide.report import comparison, finding, site, tables
 from bide.report.charts import overtime, policies
@@ -117,7 +117,9 @@ class _Evidence:
         span = timeline.whole_span(workload, waits)
         axis = TimeAxis(workload.origin, workload.timezone, *span)
         yield self._gains() if self.rivals else self._who_waits(recorded)
-        series = timeline.use_and_queue(workload, recorded | waits, span)
+        schedules = {label: recorded_schedule(workload) for label in recorded}
+        schedules |= {label: timeline.schedule(workload, wait) for label, wait in waits.items()}
+        series = timeline.use_and_queue(workload, schedules, span)
         once = " These are from one run of all the jobs." if self.trial.windows else ""
         yield Section(
             "Over time",

@@ -19,18 +19,18 @@ Waits = Mapping[str, pl.Series]
 
 
 def whole_span(workload: Workload, waits: Waits) -> tuple[int, int]:
-    ends = (_schedule(workload, wait)["end"].to_numpy().max() for wait in waits.values())
+    ends = (schedule(workload, wait)["end"].to_numpy().max() for wait in waits.values())
     return workload.jobs["submit"][0], int(max(ends))
 
 
-def use_and_queue(workload: Workload, waits: Waits, span: tuple[int, int]) -> pl.DataFrame:
+def use_and_queue(
+    workload: Workload, schedules: Mapping[str, pl.DataFrame], span: tuple[int, int]
+) -> pl.DataFrame:
     """The mean utilization and queue in each of a few hundred steps."""
     edges = np.linspace(*span, _POINTS + 1)
     series = []
-    for label, wait in waits.items():
-        submit, start, end, procs = (
-            _schedule(workload, wait).select("submit", "start", "end", "procs").to_numpy().T
-        )
+    for label, jobs in schedules.items():
+        submit, start, end, procs = jobs.select("submit", "start", "end", "procs").to_numpy().T
         busy, queue = (
             np.diff(steps.area_until(edges)) / np.diff(edges)
             for steps in (
@@ -53,7 +53,7 @@ def busiest_span(workload: Workload, wait: pl.Series, whole: tuple[int, int]) ->
     """Up to a week around the longest queue, with few enough jobs to tell apart."""
     if len(workload) <= _JOBS_A_SPAN:
         return whole
-    submit, start = _schedule(workload, wait).select("submit", "start").to_numpy().T
+    submit, start = schedule(workload, wait).select("submit", "start").to_numpy().T
     queue = occupancy(submit, start, np.ones_like(start))
     middle = int(queue.times[1:][queue.levels[1:].argmax()])
     run = np.sort(workload.jobs["run"].to_numpy())
@@ -71,7 +71,7 @@ def gantt_pieces(
     frames, thinned = [], False
     seen = pl.col("end").clip(*span) - pl.col("start").clip(*span)
     for label, wait in waits.items():
-        jobs = _schedule(workload, wait).filter(seen > 0)
+        jobs = schedule(workload, wait).filter(seen > 0)
         shown = _largest(jobs, seen.cast(pl.Float64) * pl.col("procs"), _MOST_JOBS)
         held = place(shown["start"], shown["end"], shown["procs"], workload.procs)
         runs = pl.DataFrame(
@@ -87,7 +87,7 @@ def gantt_pieces(
     return pl.concat(frames), thinned
 
 
-def _schedule(workload: Workload, wait: pl.Series) -> pl.DataFrame:
+def schedule(workload: Workload, wait: pl.Series) -> pl.DataFrame:
     start = pl.col("submit") + pl.col("wait")
     jobs = workload.jobs.select(
         "job_id", "user", "submit", "run", "procs", wait=wait.cast(pl.Int64)

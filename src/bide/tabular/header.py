@@ -14,9 +14,11 @@ _LONGEST_HEADER = 50_000
 _USUAL_SEPARATORS = ("|", ",", ";", "\t")
 _MARKS = re.compile(r'[^\w\s"]{1,8}|[\x1c-\x1f]')
 _RULER = re.compile(r"\s*-+(?: +-+)+\s*")
-# A fence, a hint to Excel, a shell's prompt, or a command that goes on over several lines.
+# A fence, a hint to Excel, a shell's prompt, a command that goes on over several lines, or a
+# database's count of rows.
 DECORATION = re.compile(
-    r'\s*(?:```|"?sep=|[$%>] |(?:\([^()]*\) )?\[?[\w.-]{1,64}@[^$#|]{1,200}[$#](?: |$)|--?[A-Za-z])'
+    r'\s*(?:```|"?sep=|[$%>] |(?:\([^()]*\) )?\[?[\w.-]{1,64}@[^$#|]{1,200}[$#](?: |$)|--?[A-Za-z]'
+    r"|\(?[0-9]+ rows?(?: in set|\)))"
 )
 
 

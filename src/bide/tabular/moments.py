@@ -26,6 +26,7 @@ _TIME_OF_DAY = (
     r"(?: ?(?<half>[ap])m)?(?: ?(?<utc>z|utc|gmt))?"
     r"(?: ?(?<sign>[+-])(?<east>\d\d):?(?<more>\d\d)?)?"
 )
+_COMPACT = r"^(?:199|20[0-5])[0-9]{5}(?:T?[0-9]{6})?$"
 _SPREADSHEET_1970 = 25_569
 _SPREADSHEET_1990_TO_2060 = (32_874, 58_441)
 
@@ -45,6 +46,8 @@ def read_moments(cells: Cells, column: str, spelling: Spelling, unit: float | No
         zoned = getattr(values.dtype, "time_zone", None) is not None
         return Moments(seconds, seconds) if zoned else _in_zone(seconds, spelling.timezone)
     local = _iso_seconds(values)
+    if not local.count() and unit is None and "seconds" not in {spelling.dates, *spelling.shown}:
+        local = _compact_seconds(values)
     if local.count() == values.count():
         return _in_zone(local, spelling.timezone)
     epoch = values.cast(pl.Int64, strict=False) if values.dtype == pl.String else values.clear()
@@ -84,6 +87,17 @@ def _iso_seconds(values: pl.Series) -> pl.Series:
                 parsed = values.str.to_datetime(form, time_unit="ms", strict=False, cache=False)
                 whole = values.str.len_bytes() == len(sample)
                 return pl.select(pl.when(whole).then(parsed.dt.epoch("s").cast(pl.Float64)))[:, 0]
+    return pl.repeat(None, len(values), dtype=pl.Float64, eager=True)
+
+
+def _compact_seconds(values: pl.Series) -> pl.Series:
+    """20240301 or 20240301T080000, if every value is such a date."""
+    text = values.cast(pl.String)
+    if text.head(100).str.contains(_COMPACT).all() and text.str.contains(_COMPACT).all():
+        digits = text.str.replace("T", "").str.pad_end(14, "0")
+        parsed = digits.str.to_datetime("%Y%m%d%H%M%S", time_unit="ms", strict=False)
+        if parsed.count() == values.count():
+            return parsed.dt.epoch("s").cast(pl.Float64)
     return pl.repeat(None, len(values), dtype=pl.Float64, eager=True)
 
 

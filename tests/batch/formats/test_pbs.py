@@ -33,6 +33,7 @@ def test_a_job_arrives_at_etime_unless_that_is_zero(read_text, etime, arrival):
         ({"exec_host": "c1/0*13"}, 13, 1),
         ({"exec_host": "c1/0-3"}, 4, 1),
         ({"exec_host": "c1/0-3,7+c2/0*2", "ncpus": 1}, 7, 2),
+        ({"exec_host": "login1/3", "ncpus": 48}, 48, 1),
         ({"exec_host": None, "ncpus": 12, "nodect": 3}, 12, 3),
         ({"exec_host": None, "nodes": "4:ppn=8"}, 32, 4),
         ({"exec_host": None, "nodes": "2:ppn=8+big:ppn=32"}, 48, 3),

@@ -6,7 +6,7 @@ import pytest
 
 import bide
 from bide.batch.cleaning import EARLY, HETEROGENEOUS, NO_LIMIT
-from tests.batch.formats.sites import JOB, MARCH, listing
+from tests.batch.formats.sites import JOB, MARCH, listing, listing_of
 
 NEVER_RAN = {"Start": "None", "Elapsed": "00:00:00"}
 
@@ -47,6 +47,24 @@ def test_steps_are_not_jobs_but_tasks_and_parts_are(read_text):
     assert values(log, "job_id") == ["12", "13_3", "14+0", "14+1"]
     assert log.skipped == {"a step within a job": 4}
     assert log.adjusted == {HETEROGENEOUS: 2}
+
+
+def test_steps_are_told_from_other_ids_with_a_point(read_text):
+    edited = listing(*({"JobID": each, "wait": 10} for each in ("12", "12.batch", "12.0")))
+    assert read_text(edited).skipped == {"a step within a job": 2}
+    assert values(read_text(listing({"JobID": "1.pbs01"})), "job_id") == ["1.pbs01"]
+
+
+def test_doubtful_listings_get_a_warning(read_text):
+    with pytest.warns(bide.Caveat, match="2 clusters"):
+        read_text(listing({"Cluster": "a"}, {"Cluster": "b"}))
+    with pytest.warns(bide.Caveat, match="read as minutes.*request=NAME:s"):
+        read_text(listing(*[{"Timelimit": 3600}] * 20))
+
+
+def test_a_listing_is_a_valid_schedule_of_itself_in_its_zone(read_text, tmp_path):
+    log = read_text(listing_of(bide.generate(50, procs=64)), timezone="Asia/Tokyo")
+    assert bide.check(tmp_path / "log", log).is_empty()
 
 
 @pytest.mark.parametrize(("tasks", "count"), [("4-10%2", 7), ("0-8:4", 3), ("1,5-6", 3)])
@@ -164,8 +182,9 @@ def test_a_clock_change_can_put_a_start_before_its_submission(read_text):
 def test_gpus_count_once(read_text):
     forms = ["gres/gpu=4,gres/gpu:a100=4", "gres/gpu:a100=4", "gres/gpu:a=1,gres/gpu:b=3"]
     forms += ["gres/gpu=4,gres/gpumem=80G,gres/gpuutil=90", "mem=1G"]
+    forms += ["gres/gpu:2080=4", "gres/gpu:3090=4,gres/gpu=4", "gres/gpu:1g.10gb=4", "gpu:2080:4"]
     log = read_text(listing(*({"AllocTRES": f"cpu=2,{each}"} for each in forms)), resource="gpus")
-    assert (values(log, "procs"), log.skipped) == ([4] * 4, {"uses no GPUs": 1})
+    assert (values(log, "procs"), log.skipped) == ([4] * 8, {"uses no GPUs": 1})
 
 
 def test_partitions_nodes_and_dates_choose_the_jobs(read_text):
@@ -181,8 +200,10 @@ def test_partitions_nodes_and_dates_choose_the_jobs(read_text):
         assert (values(chosen, "job_id"), chosen.skipped) == ([2, 3], {"outside the dates": 2})
     with pytest.raises(bide.InputError, match=r"partition 'gpus'.*gpu"):
         read_text(text, partition="gpus")
-    with pytest.raises(bide.InputError, match="from 2024-03-01T00:00:00 to 2024-03-04"):
-        read_text(text, since="2025-01-01")
+    with pytest.raises(bide.InputError, match="from 2024-03-01T01:00:00 to 2024-03-04"):
+        read_text(text, since="2025-01-01", timezone="Europe/Berlin")
+    with pytest.raises(bide.InputError, match="Write a date like"):
+        read_text(text, since="20240302")
 
 
 def test_the_machine_is_the_recorded_peak_unless_it_is_given(read_text):

@@ -62,6 +62,7 @@ SAVED_AS = {
             "%d.%m.%Y %H:%M:%S",
             "%d/%m/%Y %H:%M:%S",
             "%m/%d/%y %I:%M:%S %p",
+            "%Y%m%d%H%M%S",
             "%d %b %Y %H:%M:%S",
             "%a %b %d %H:%M:%S %Y",
             "%Y-%m-%dT%H:%M:%S.000Z",
@@ -117,6 +118,21 @@ def test_ids_that_a_spreadsheet_took_for_numbers(read_text, spelled):
 def test_ids_of_sacct_that_became_floats_are_no_steps(read_text):
     floats = re.sub(r"(?m)^(\d+)\|", r"\1.0|", LISTING)
     assert read_text(floats).jobs.equals(read_text(LISTING).jobs)
+
+
+def test_a_dump_of_slurms_database(read_text):
+    text = "| id_job | time_submit | time_start | time_end | timelimit | cpus_req |\n+---+---+\n"
+    text += f"| 1 | {MARCH} | {MARCH} | {MARCH + 600} | 20 | 4 |\n"
+    text += f"| 2 | {MARCH} | 0 | {MARCH + 600} | 20 | 4 |\n+---+---+\n2 rows in set (0.00 sec)\n"
+    log = read_text(text)
+    assert (jobs(log), log.skipped) == ([(1, MARCH, 600, 1200, 4)], {"never started": 1})
+
+
+def test_start_and_end_give_away_a_runs_unit(read_text):
+    text = "submit,start,end,elapsed,request,cores\n" + "0,0,600,10,600,1\n" * 3
+    with pytest.raises(bide.InputError, match=r"line 2: elapsed is '10'.*run=NAME:min"):
+        read_text(text)
+    assert read_text(text, columns="run=elapsed:min").jobs["run"].to_list() == [600] * 3
 
 
 def test_a_row_of_totals_is_counted_and_is_no_job(read_text):

@@ -44,6 +44,7 @@ _NAMES = {
     "account": "account project accountid projectid projectname group groupid",
     "partition": "partition queue queuename partitionname",
     "qos": "qos",
+    "cluster": "cluster",
     "application": "application app executable jobname name profile",
     "status": "status state finalstate jobstate",
 }
@@ -106,7 +107,8 @@ class JobColumns(Vocabulary):
             name = name if name in names else same[0]
             found = {f: c for f, c in found.items() if c.name != name or f in self.mapped}
             found[field] = Column(name, unit or _unit_in(name))
-        if self.is_sacct(names) and "request" in found:
+        of_slurmdbd = {"id_job", "time_submit"} <= set(names)
+        if (self.is_sacct(names) or of_slurmdbd) and "request" in found:
             found["request"] = Column(found["request"].name, found["request"].unit or MINUTE)
         self._require_enough(source, names, found)
         return found

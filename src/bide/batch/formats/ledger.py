@@ -53,7 +53,7 @@ class Ledger:
             raise InputError(
                 f"{self._name}: only some of the rows give CPUs. Give --resource nodes."
             )
-        frames, cut_names = [], False
+        frames, cut_names, clusters = [], False, set()
         places = {file: place for place, file in enumerate(dict.fromkeys(self._files))}
         for file in self._files:
             batch = self._batches.pop(0)
@@ -61,6 +61,12 @@ class Ledger:
             frames.append(batch.jobs.with_columns(file=pl.lit(places[file], pl.UInt32)))
             self.skipped += batch.skipped
             cut_names |= batch.cut_names
+            clusters |= batch.clusters
+        if len(clusters) > 1:
+            caveat(
+                f"{self._name} has jobs of {len(clusters):,} clusters, which a replay would pool. "
+                "Export one, as with sacct -M, or choose its partitions with --partition."
+            )
         if cut_names:
             caveat(
                 f"In {self._name}, fixed width has cut some names of users or partitions, so two "

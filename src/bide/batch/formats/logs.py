@@ -193,12 +193,12 @@ def _read_rows(name: str, files: Iterator[_File], columns: JobColumns, spelling:
 
 
 def _table_records(name: str, batches: Iterable[Cells], columns: JobColumns) -> Iterator[Records]:
-    only_floats = True
+    steps = False
     for cells in batches:
         binding, is_sacct = columns.bind(name, cells.names), columns.is_sacct(cells.names)
-        if only_floats and "job_id" in binding:
+        if not steps and "job_id" in binding:
+            ids = cells.frame[binding["job_id"].name].cast(pl.String)
             # Step 12.0 comes after its job, so if all ids look like that, they are numbers.
-            ids = cells.frame[binding["job_id"].name]
-            only_floats = ids.dtype.is_numeric() or ids.cast(pl.String).str.ends_with(".0").all()
-        steps = is_sacct and not only_floats
+            only_floats = ids.str.ends_with(".0").all()
+            steps = (is_sacct and not only_floats) or sacct.is_step(ids, numbered=False).any()
         yield Records(cells, binding, columns.unit_of_width(binding), is_sacct, steps)

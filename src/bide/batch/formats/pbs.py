@@ -101,8 +101,13 @@ def _as_fields(ends: list[tuple[str, int, str, str]]) -> Cells:
             ),
         )
 
+    # Where a job starts on a login node, as on a Cray, exec_host has only that.
+    slots = counted("hosts", _slots)
+    more_cpus = found["ncpus"].cast(pl.Float64, strict=False) > slots.cast(pl.Float64)
     sizes = found.with_columns(
-        procs=pl.coalesce(counted("hosts", _slots), "ncpus", counted("spec", _per_node("ppn", 1))),
+        procs=pl.coalesce(
+            pl.when(more_cpus).then("ncpus"), slots, "ncpus", counted("spec", _per_node("ppn", 1))
+        ),
         nodes=pl.coalesce(counted("hosts", _hosts), "nodect", counted("spec", _per_node("-", 1))),
         gpus=pl.coalesce(
             counted("exec_gpus", _slots), "ngpus", counted("spec", _per_node("gpus", 0))

@@ -10,7 +10,8 @@ import polars as pl
 from bide.batch.cleaning import OPEN_LIMIT
 from bide.batch.formats import sacct
 from bide.batch.formats.fields import Binding, Column
-from bide.batch.limits import MAX_PROCS, MAX_TIME
+from bide.batch.limits import EPOCH_TIMES_FROM, MAX_PROCS, MAX_TIME
+from bide.durations import DAY, HOUR, MINUTE
 from bide.tabular.cells import Cells, by_unique
 from bide.tabular.header import SPACES
 from bide.tabular.moments import Moments, read_moments
@@ -29,6 +30,7 @@ _WAITING = "^(?i:pending|pd|queued|held|rejected)$"
 _RUNNING = "^(?i:running|r|suspended|configuring)$"
 _NO_LIMIT = r"^(?i:unlimited|partition_?limit|infinite|inf|infinity|not_set)$"
 _OR_UNIT = ", or give the column's unit, as in --columns {}=NAME:ms"
+_OTHER_UNITS = {"ms": 1e-3, "min": MINUTE, "h": HOUR, "d": DAY}
 _NO_LABEL = ("-1", "(null)", "NaN", "n/a", "N/A")
 _SLURMS_NO_VALUE = (2**32 - 2, 2**32 - 1)
 
@@ -40,13 +42,14 @@ class Records(NamedTuple):
     accounting: bool
     """A scheduler wrote them, so ids tell jobs apart, and a job with no start never ran."""
     steps: bool = False
-    """Any id with a point is a step."""
+    """An id like 12.0 is a step."""
 
 
 class Parsed(NamedTuple):
     jobs: pl.DataFrame
     skipped: Counter[str]
     cut_names: bool
+    clusters: set[str]
 
 
 def named_as_fields(cells: Cells) -> Binding:
@@ -68,11 +71,9 @@ class _Parser:
         self._skip(STEP, steps)
         cut_names = self._cells.separator == SPACES and self._mend_fixed_width()
         arrival = self._arrival()
-        start = _no_sooner_than(self._moments("start"), arrival)
-        end = _no_sooner_than(self._moments("end"), start)
-        run = self._durations("run").fill_null(
-            end - start - self._durations("suspended").fill_null(0)
-        )
+        start = _unless_zero(_no_sooner_than(self._moments("start"), arrival), arrival)
+        end = _unless_zero(_no_sooner_than(self._moments("end"), start), arrival)
+        run = self._run(end - start - self._durations("suspended").fill_null(0))
         wait = (start.floor() - arrival.floor()).fill_null(self._durations("wait"))
         times = pl.DataFrame({"submit": arrival, "run": run, "recorded_wait": wait})
 
@@ -90,7 +91,9 @@ class _Parser:
         if self._records.resource == "gpus":
             self._skipped[NO_GPUS] += int((jobs["procs"].fill_null(0) == 0).sum())
             jobs = jobs.filter(pl.col("procs") != 0)
-        return Parsed(jobs, +self._skipped, cut_names)
+        return Parsed(
+            jobs, +self._skipped, cut_names, set(self._text("cluster").unique().drop_nulls())
+        )
 
     def _skip(self, reason: str, rows: pl.Series) -> None:
         self._skipped[reason] += int(rows.sum())
@@ -115,6 +118,18 @@ class _Parser:
         submit = self._moments("submit").early
         eligible = _no_sooner_than(self._moments("eligible"), submit)
         return pl.select(pl.max_horizontal(submit, eligible)).to_series()
+
+    def _run(self, between: pl.Series) -> pl.Series:
+        """`between` is the time from start to end, which shows a bare number's unit."""
+        run = self._durations("run")
+        if "run" in self._binding and self._binding["run"].unit is None:
+            for unit, size in _OTHER_UNITS.items():
+                alike = ((between / run).is_between(0.9 * size, 1.1 * size)).fill_null(False)
+                if alike.sum() > max(2, len(run) / 2):
+                    name = self._binding["run"].name
+                    why = f"but start and end say that it counts in {unit}. "
+                    self._cells.refuse(name, alike, f"{why}Give --columns run=NAME:{unit}.")
+        return run.fill_null(between)
 
     def _unfinished(
         self, start: pl.Series, end: pl.Series, run: pl.Series
@@ -242,6 +257,12 @@ def _no_sooner_than(moments: Moments, before: pl.Series) -> pl.Series:
     if moments.late is moments.early:
         return moments.early
     return moments.late.zip_with((moments.early < before).fill_null(False), moments.early)
+
+
+def _unless_zero(moments: pl.Series, arrival: pl.Series) -> pl.Series:
+    """Among dates, 0 stands for never."""
+    never = ((moments == 0) & (arrival >= EPOCH_TIMES_FROM)).fill_null(False)
+    return moments.set(never, None) if never.any() else moments
 
 
 def _first_positive(count: pl.Series, *others: Callable[[], pl.Series]) -> pl.Series:

@@ -33,6 +33,7 @@ _FIELDS = {
     "qos",
     "state",
     "jobname",
+    "cluster",
 }
 _FREE_TEXT = re.compile(
     "(job)?name|.*comment|constraints|submitline|workdir|extra|std(in|out|err)|container|licenses"
@@ -53,7 +54,7 @@ _TRES = {
     "cpus": re.compile(r"(?<![\w/:])cpu=([0-9]{1,12})"),
     "nodes": re.compile(r"(?<![\w/:])node=([0-9]{1,12})"),
     "gpus": re.compile(
-        r"(?<![\w/:])(?:gres[/:])?gpu(:[^=:,\s]*[^=:,\s0-9][^=:,\s]{0,60})?[=:]([0-9]{1,12})"
+        r"(?<![\w/:])(?:gres[/:])?gpu(:[^=:,\s]{1,60})??[=:]([0-9]{1,12})(?![\w:=.])"
     ),
 }
 
@@ -107,10 +108,10 @@ def inner_separators(header: Header) -> dict[str, str]:
     }
 
 
-def is_step(ids: pl.Series, surely: bool) -> pl.Series:
-    """Outside sacct, `12.0` may be a number."""
-    step = r"\." if surely else r"\.(?:batch|extern|interactive)$"
-    return ids.cast(pl.String).str.contains(step).fill_null(False)
+def is_step(ids: pl.Series, numbered: bool) -> pl.Series:
+    """Outside sacct, `12.0` may be a number or a job. Fixed width may cut a step's name."""
+    names = "batch|extern|interactive" + (r"|[0-9][0-9+]*|[a-z]*\+" if numbered else "")
+    return ids.cast(pl.String).str.contains(rf"\.(?:{names})$").fill_null(False)
 
 
 def count_tasks(ids: pl.Series) -> int:

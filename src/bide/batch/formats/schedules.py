@@ -43,14 +43,14 @@ class _ScheduleColumns(Vocabulary):
         return list(found.values())
 
 
-def read_schedule(source: PathLike | pl.DataFrame) -> pl.DataFrame:
+def read_schedule(source: PathLike | pl.DataFrame, timezone: str | None) -> pl.DataFrame:
     """`row` and `job_id`, and as floats whichever other columns of `_NAMES` it has."""
     if is_frame(source):
         return _as_schedule(
-            "the schedule", [read_frame("the schedule", source, _ScheduleColumns())]
+            "the schedule", [read_frame("the schedule", source, _ScheduleColumns())], timezone
         )
     with open_source(source) as opened:  # type: ignore[arg-type]
-        return _as_schedule(opened.name, _batches(opened))
+        return _as_schedule(opened.name, _batches(opened), timezone)
 
 
 def _bind(names: Sequence[str]) -> dict[str, str]:
@@ -77,8 +77,9 @@ def _batches(source: Source) -> Iterable[Cells]:
     return [cells.only((jobs["run"] > 0) & (jobs["procs"] > 0))]  # the others never ran
 
 
-def _as_schedule(name: str, batches: Iterable[Cells]) -> pl.DataFrame:
-    spelling, frames = Spelling(advice="Save it without grouping, and dates as seconds."), []
+def _as_schedule(name: str, batches: Iterable[Cells], timezone: str | None) -> pl.DataFrame:
+    advice = "Save it without grouping, and dates as seconds."
+    spelling, frames = Spelling(timezone=timezone, advice=advice), []
     for cells in batches:
         if cells.frame.is_empty():
             continue

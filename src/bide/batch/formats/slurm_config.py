@@ -44,6 +44,7 @@ Settings = dict[str, Setting]
 class Config(NamedTuple):
     settings: Settings
     nodes: list[Settings]
+    node_sets: list[Settings]
     partitions: list[Settings]
     missing: list[str]
     """Included files that are not here."""
@@ -54,8 +55,12 @@ def recognise(lines: Sequence[str]) -> bool:
 
 
 def read_config(path: PathLike) -> Config:
-    config = Config({}, [], [], [])
-    lists = {"nodename": config.nodes, "partitionname": config.partitions}
+    config = Config({}, [], [], [], [])
+    lists = {
+        "nodename": config.nodes,
+        "nodeset": config.node_sets,
+        "partitionname": config.partitions,
+    }
     defaults: dict[str, Settings] = {kind: {} for kind in lists}
     told = False
     for where, line in _lines(Path(path), config, []):
@@ -89,7 +94,9 @@ def machine_size(config: Config, partitions: Sequence[str], resource: str) -> in
     ]  # fmt: skip
     if config.missing or len(chosen) < len(partitions):
         return None
-    listed = {host for each in chosen for host in _hosts(each["nodes"])}
+    sets = {each["nodeset"].value: each["nodes"] for each in config.node_sets if "nodes" in each}
+    named = {name for each in chosen for name in _hosts(each["nodes"])}
+    listed = (named - sets.keys()).union(*(_hosts(sets[name]) for name in named & sets.keys()))
     hosts = sizes if not chosen or "ALL" in map(str.upper, listed) else listed
     known = all(host in sizes for host in hosts)
     return sum(sizes[host] for host in hosts) or None if known else None
@@ -135,6 +142,8 @@ def _included(
 
 
 def _size(node: Settings, resource: str) -> int:
+    if "state" in node and node["state"].value.lower() in ("future", "down"):
+        return 0
     if resource == "gpus":
         listed = node["gres"].value.split(",") if "gres" in node else []
         counts = (
@@ -143,11 +152,15 @@ def _size(node: Settings, resource: str) -> int:
         return sum(int(found[1] or 1) for found in counts if found)
     if resource == "nodes":
         return 1
-    if stated := node.get("cpus") or node.get("procs"):
-        return stated.whole()
     sockets = ("boards", "socketsperboard") if "socketsperboard" in node else ("sockets",)
-    keys = (*sockets, "corespersocket", "threadspercore")
-    return math.prod(node[key].whole() for key in keys if key in node)
+
+    def product(*keys: str) -> int:
+        return math.prod(node[key].whole() for key in keys if key in node)
+
+    stated = node.get("cpus") or node.get("procs")
+    cpus = stated.whole() if stated else product(*sockets, "corespersocket", "threadspercore")
+    kept_for_the_system = product("corespeccount", "threadspercore") * ("corespeccount" in node)
+    return max(0, cpus - kept_for_the_system)
 
 
 def _hosts(setting: Setting) -> list[str]:

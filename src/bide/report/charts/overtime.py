@@ -77,7 +77,7 @@ def gantt(pieces: pl.DataFrame, machine: int, resource: str, axis: TimeAxis) -> 
             of(rows, width=WIDTH - 60, height=240, title=alt.Title(label, fontWeight="normal"))
             .mark_rect(stroke="#33404d", strokeWidth=0.25, clip=True)
             .encode(
-                axis.x("start").axis(grid=False),
+                axis.x("start"),
                 alt.X2("end"),
                 alt.Y("low:Q", title=resource)
                 .scale(domain=[0, machine], nice=False)

@@ -12,6 +12,11 @@ from bide.report.parts import printable
 
 GREY, BLUE, ORANGE = "#6b7280", "#0072b2", "#d55e00"
 WIDTH = 820
+_DATE_LABEL = (
+    "utcFormat(datum.value, '%H%M') == '0000'"
+    " ? [utcFormat(datum.value, '%b %-d'), utcFormat(datum.value, '%Y')]"
+    " : [utcFormat(datum.value, '%H:%M'), utcFormat(datum.value, '%b %-d')]"
+)
 _LAST_DATE = 10**11
 
 Spec = dict[str, Any]
@@ -67,7 +72,7 @@ class TimeAxis:
             return alt.X(f"{field}:Q", title=f"{self._unit} on the log's clock", scale=scale)
         # Vega-Lite warns of a whole domain of dates on a mark that also has x2.
         scale = alt.Scale(type="utc", domainMin=first, domainMax=last)
-        return alt.X(f"{field}:T", title=None, scale=scale)
+        return alt.X(f"{field}:T", title=None, scale=scale).axis(tickCount=8, labelExpr=_DATE_LABEL)
 
     def __str__(self) -> str:
         if self._origin is None:
