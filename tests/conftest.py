@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, settings
 
 import bide
 from bide.cli.main import main
+from tests.helpers import QUICK_PICKER, told_by_user
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -57,6 +58,19 @@ def model(log, tmp_path_factory):
     """Trained on the first half of `log`. Its label is its path."""
     path = tmp_path_factory.mktemp("models") / "model.safetensors"
     return bide.train(log.part(0, 0.5), base="strict:sjf,commit=yes", epochs=40, out=path)
+
+
+@pytest.fixture(scope="session")
+def by_user():
+    """Only the user tells a short job from a long one: odd users' are short."""
+    return told_by_user(6000, range(12), seed=0)
+
+
+@pytest.fixture(scope="session")
+def picker(by_user, tmp_path_factory):
+    """Trained on the first half of `by_user`."""
+    path = tmp_path_factory.mktemp("models") / "picker.safetensors"
+    return bide.train(by_user.part(0, 0.5), "irls-0", out=path, **QUICK_PICKER)
 
 
 class Ran(NamedTuple):

@@ -2,6 +2,7 @@
 
 import random
 import warnings
+from dataclasses import replace
 
 import polars as pl
 from hypothesis import strategies as st
@@ -24,6 +25,20 @@ def workload(rows, procs):
         application=pl.lit(None, pl.Int64),
     )
     return clean(Rows(table.to_dict(), procs), "test")
+
+
+QUICK_PICKER = {"epochs": 10, "episodes": 192, "episode_jobs": 64}
+
+
+def told_by_user(jobs, users, seed, procs=8):
+    rng, rows, now = random.Random(seed), [], 0
+    for _ in range(jobs):
+        now += round(rng.expovariate(procs / 3100))
+        user = rng.choice(users)
+        run = rng.randint(20, 100) if user % 2 else rng.randint(3000, 4000)
+        rows.append((now, run, 4000, rng.randint(1, 2), user))
+    log = workload(rows, procs)
+    return replace(log, jobs=log.jobs.with_columns(application=pl.lit(1, pl.Int64)))
 
 
 def starts(rows, procs, policy):

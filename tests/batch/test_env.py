@@ -1,9 +1,10 @@
 import gymnasium
+import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
 import bide
-from bide.batch.env import InspectorEnv
+from bide.batch.env import InspectorEnv, PickerEnv
 
 
 def finish(env, act):
@@ -51,3 +52,51 @@ def test_misuse_is_refused(log_file):
     finish(env, lambda _: 0)
     with pytest.raises(gymnasium.error.ResetNeeded):
         env.step(0)
+
+
+def play_picks(env, pick, first=100):
+    (observation, _), total, done = env.reset(options={"first": first}), 0, False
+    while not done:
+        assert observation in env.observation_space
+        assert observation["action_mask"].tolist() == env.action_masks().tolist()
+        observation, reward, done, _, info = env.step(pick(observation))
+        total += reward
+    return total, info
+
+
+@pytest.mark.filterwarnings("ignore:A masked action")
+def test_the_pickers_environment_passes_gymnasiums_checks(log):
+    check_env(gymnasium.make("bide/Picker-v0", workload=log).unwrapped)
+
+
+def test_picking_the_oldest_is_easy_and_the_rewards_add_up_to_the_metric(log):
+    table = bide.replay(log.window(100, 256))
+    wait, run = table["wait"].to_numpy(), table["run"].to_numpy().clip(10)
+    worst = ((wait + table["run"].to_numpy()) / run).max()
+    for metric, cost in (
+        ("wait", wait.sum() / 3600),
+        ("bsld", (wait / run).sum()),
+        ("max_bsld", worst),
+    ):
+        total, info = play_picks(PickerEnv(log, metric=metric), lambda _: 0)
+        assert (total, info["score"]) == (pytest.approx(-cost), info["base_score"])
+
+
+def test_picking_by_a_feature_beats_easy(log):
+    env = PickerEnv(log)
+    request = env.feature_names.index("request")
+
+    def shortest(seen):
+        return np.where(seen["action_mask"], seen["features"][:, request], np.inf).argmin()
+
+    infos = [play_picks(env, shortest, first)[1] for first in range(0, 3000, 500)]
+    assert sum(info["score"] for info in infos) < sum(info["base_score"] for info in infos)
+
+
+def test_a_masked_action_picks_the_oldest_with_a_warning_and_others_are_refused(log):
+    env = PickerEnv(log.window(0, 1), episode_jobs=1)  # which offers no choice
+    env.reset(seed=0)
+    with pytest.raises(bide.InputError, match="from 0 to 49"):
+        env.step(50)
+    with pytest.warns(bide.Caveat, match="masked"):
+        assert env.step(3)[2]

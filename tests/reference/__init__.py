@@ -1,4 +1,5 @@
 from tests.reference.batch import ORDERS
+from tests.reference.picking import PickScheduler
 from tests.reference.promising import PromiseScheduler
 from tests.reference.queueing import QueueScheduler, fit_rule
 
@@ -10,4 +11,5 @@ PROMISING = ("conservative", "pc", "dc")
 def replay(rows, procs, discipline="easy", order="fcfs", **options):
     """The jobs, with their starts."""
     scheduler = PromiseScheduler if discipline in PROMISING else QueueScheduler
+    scheduler = PickScheduler if "picker" in options else scheduler
     return scheduler(rows, procs, discipline, order, **options).run()

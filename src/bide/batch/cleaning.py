@@ -86,6 +86,7 @@ def clean(rows: Rows, name: str, scope: Scope = _WHOLE_LOG) -> Workload:
         jobs, int(machine), name, zero, first, skipped, adjusted,
         origin=origin, timezone=scope.timezone, resource=rows.resource, sized_by=sized_by,
         recorded=recorded,
+        stated_procs=rows.machine,
     )  # fmt: skip
 
 

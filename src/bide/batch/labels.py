@@ -7,6 +7,8 @@ import polars as pl
 from bide.tabular.cells import by_unique
 
 NAMED = ("user", "account", "application", "partition", "qos")
+FIRST_NAME = 1 << 62
+"""The numbers that stand for names begin here."""
 _NUMBERED = r"^([0-9]{1,18})(?:[_+\[-]([0-9]{1,9})\]?)?(?:[._]|$)"
 
 
@@ -46,4 +48,4 @@ def in_turn(labels: pl.Series) -> pl.Series:
 def _number(name: str) -> int:
     if name.isascii() and name.isdigit() and len(name) < 18 and str(int(name)) == name:
         return int(name)
-    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest()) >> 2 | 1 << 62
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest()) >> 2 | FIRST_NAME

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from bide.compiled import inlined
 from bide.durations import HOUR
 
+FIGURE_OF_METRIC = {"bsld": "mean_bsld", "wait": "mean_wait", "max_bsld": "max_bsld"}
 BSLD_FLOOR = 10
 
 

@@ -29,9 +29,10 @@ class Driver(NamedTuple):
 
     label: str
     policy: Policy
-    run: Callable[[State], int]
-    """Runs until the engine stops with no question. It may keep scratch space: one thread only."""
-    inspects: bool
+    prepare: Callable[[Workload], Callable[[State], int]]
+    """Gives what runs until the engine stops with no question. That serves one thread."""
+    inspects: bool = False
+    picks: bool = False
 
 
 Watch = tuple[int, Callable[[State], None]]
@@ -50,7 +51,8 @@ def _follow_fit_rule(state: State) -> int:
 
 def classic_driver(policy: Policy) -> Driver:
     inspects = policy.inspect is not None
-    return Driver(str(policy), policy, _follow_fit_rule if inspects else advance, inspects)
+    run = _follow_fit_rule if inspects else advance
+    return Driver(str(policy), policy, lambda _: run, inspects)
 
 
 class Simulator:
@@ -64,17 +66,23 @@ class Simulator:
         self._driver, self._logged = driver, workload.jobs.select("job_id", "user")
         self._length = length or len(workload)
         self._state = new_state(
-            workload, driver.policy, inspected=driver.inspects, capacity=self._length, log=log
+            workload,
+            driver.policy,
+            inspected=driver.inspects,
+            picks=driver.picks,
+            capacity=self._length,
+            log=log,
         )
         restart(self._state, 0, 0)
-        driver.run(self._state)  # compiles or loads, outside the timing
+        self._run = driver.prepare(workload)
+        self._run(self._state)  # compiles or loads, outside the timing
 
     def replay(
         self, first: int = 0, progress: Progress = silent, watch: Watch | None = None
     ) -> Schedule:
         state, view, policy = self._state, self._state.visible, self._driver.policy
         view.rules["watched"] = watch[0] if watch else NO_JOB
-        run: Callable[[], int] = partial(self._driver.run, state)
+        run: Callable[[], int] = partial(self._run, state)
         if policy.custom:
             run = PythonDiscipline(policy.custom, state, self._logged[first:]).run
         began = time.perf_counter()

@@ -51,6 +51,8 @@ class Workload:
     """Where `procs` is from: log, option, slurm_config or estimate."""
     recorded: pl.DataFrame | None = None
     """All that ran on the site's machine, also what is not among `jobs` for its date or width."""
+    stated_procs: int | None = None
+    """The machine's size as the log gives it, which tells one site's logs from another's."""
 
     def __len__(self) -> int:
         return self.jobs.height
@@ -130,7 +132,7 @@ class Workload:
         """The same jobs with `user1`, `user2` and so on for names. Every replay stays the same."""
         jobs = self.jobs
         names = {name: name + in_turn(jobs[name]).cast(pl.String) for name in NAMED if name in jobs}
-        numbers = {f"logged_{name}": numbers_of(self, name) for name in ("user", "application")}
+        numbers = {f"logged_{name}": numbers_of(self, name) for name in names}
         ids = jobs["job_id"]
         if ids.dtype == pl.String:  # PBS adds its server's name, and a table's ids may be anything
             numbered = id_numbers(ids)["number"].is_not_null()
@@ -177,7 +179,7 @@ def column(workload: Workload, name: str) -> NDArray[np.int64]:
 
 
 def numbers_of(workload: Workload, name: str) -> pl.Series:
-    """The users or the applications as numbers that stay the same in any copy of the log."""
+    """Users or other names as numbers that stay the same in any copy of the log."""
     logged = workload.jobs.get_column(f"logged_{name}", default=None)
     return label_numbers(workload.jobs[name]) if logged is None else logged
 

@@ -21,7 +21,7 @@ def command(
     seed: options.Seed = 0,
     json: options.Json = False,
 ) -> None:
-    """What a model has learned: which decisions it rejects on a log.
+    """What a model has learned: which decisions it rejects, or which jobs it favours.
 
     Parameters
     ----------
@@ -39,27 +39,26 @@ def command(
     with terminal.progress() as progress:
         trial = Trial(jobs.read(log, progress), windows, seed)
         found = run_explanation(trial, opened, out, progress, report)
-    workload, rate = identity(trial.workload), found.rejections / found.decisions
+    workload = identity(trial.workload)
     if json:
         terminal.show_json(
             settings=settings,
             workload=workload,
             model=opened.label,
             base=opened.base,
-            decisions=found.decisions,
-            rejection_rate=rate,
-            features=found.features.drop("rejection_rate").to_dicts(),
+            **found.facts,
             curve=opened.curve.to_dicts(),
         )
         return
+    works = "inspects" if opened.agent == "inspector" else f"is {opened.agent} over"
     where = f"{trial.windows[0]:,} windows" if trial.windows else "one run"
     terminal.show(
         [
             *tables.heading(workload),
-            plain(f"{opened.label} inspects {opened.base}"),
-            plain(f"In {where} it rejected {rate:.1%} of {found.decisions:,} decisions."),
+            plain(f"{opened.label} {works} {opened.base}"),
+            plain(f"In {where} it {found.deed}."),
             GAP,
-            tables.feature_contrasts(found.features),
+            *found.tables,
             *([GAP, plain(f"Wrote {out}")] if out is not None else []),
             *page.written(),
             *([] if out or report else [GAP, plain("Add --report FILE.html for charts.")]),

@@ -1,6 +1,6 @@
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,16 +8,19 @@ from cyclopts import Parameter
 
 from bide.batch.agents.inspector.settings import InspectorSettings
 from bide.batch.agents.model import Model, load
+from bide.batch.agents.picker.settings import PickerSettings
 from bide.batch.facts import identity
 from bide.cli import options, terminal
 from bide.cli.selection import WHOLE_LOG, Selection
 from bide.report import tables
+from bide.report.learned import learning_curve
 from bide.report.parts import GAP, Part, plain
 from bide.studies.train import settle_settings, train
 from bide.writing import check_writable
 
 
-class _Flags(InspectorSettings):
+@dataclass(frozen=True, kw_only=True)
+class _Flags(InspectorSettings, PickerSettings):
     """Only the settings that were typed, so that a resumed model keeps its others."""
 
     def __new__(cls, **given: Any) -> Any:
@@ -27,9 +30,12 @@ class _Flags(InspectorSettings):
 def command(
     *log: options.Log,
     out: str,
-    agent: str = "inspector",
+    agent: str | None = None,
     resume: bool = False,
-    settings: Annotated[_Flags | None, Parameter(name="*", group="Training")] = None,
+    start_from: str | None = None,
+    settings: Annotated[
+        _Flags | None, Parameter(name="*", group="Training", show_default=False)
+    ] = None,
     jobs: Selection = WHOLE_LOG,
     plugin: options.Plugins = None,
     threads: options.Threads = None,
@@ -42,22 +48,26 @@ def command(
     out
         The model file. It holds the best model so far, also after Ctrl-C.
     agent
-        The kind of scheduler: inspector.
+        The kind of scheduler: inspector (the default), dras, irls-0 or irls.
     resume
         Go on training the model in --out, on the same jobs.
+    start_from
+        A model to train further on these jobs. It takes in their new users.
     """
     options.load_plugins(plugin)
-    options.require_other_file(out, *log, *jobs.files, *(plugin or ()))
+    options.require_other_file(out, *log, *jobs.files, start_from, *(plugin or ()))
     given: Any = settings or {}
     past = load(out) if resume else None
-    settle_settings(agent, given, past)
+    start = None if start_from is None else load(start_from)
+    settle_settings(agent, given, past, start)
     check_writable(out)
     before = _written_at(out)
     try:
         with terminal.progress() as progress:
             workload = jobs.read(log, progress)
+            earlier = {"resume": past, "start_from": start}
             model = train(
-                workload, agent, out=out, resume=past, threads=threads, progress=progress, **given
+                workload, agent, out=out, threads=threads, progress=progress, **earlier, **given
             )
     except KeyboardInterrupt:
         if _written_at(out) == before:
@@ -67,7 +77,7 @@ def command(
         ) from None
     if json:
         terminal.show_json(
-            settings=jobs.settings() | {"agent": agent} | asdict(model.settings),
+            settings=jobs.settings() | {"agent": model.agent} | asdict(model.settings),
             workload=identity(workload),
             model=out,
             best_simple=model.best_simple,
@@ -81,9 +91,10 @@ def command(
 def _summary(
     model: Model, log: Sequence[str], jobs: Selection, plugins: list[str] | None
 ) -> Iterator[Part]:
-    yield plain(f"Trained an {model.agent} over {model.base}")
+    agent = "an inspector" if model.agent == "inspector" else model.agent
+    yield plain(f"Trained {agent} over {model.base}")
     yield GAP
-    yield tables.learning_curve(model.curve, model.settings.metric, model.validation["epoch"])
+    yield learning_curve(model.curve, model.settings.metric, model.validation["epoch"])
     yield GAP
     yield plain(f"Wrote {model.label}. The validation figure chose the epoch, so it flatters.")
     end = jobs.settings()["part"][1]

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from numpy.typing import NDArray
 
+from bide.learn.adam import Learner, descend, learner_of
 from bide.learn.advantage import Experience
 from bide.learn.dense import Floats, initial_weights
 from bide.learn.dense_jax import forward
@@ -19,8 +19,6 @@ from bide.learn.gradients import mean_gradient
 
 MINIBATCH = 4096
 _FEWEST_STEPS = 8  # scant experience is gone through several times
-_MAX_GRADIENT_NORM = 1.0
-_ADAM = optax.scale_by_adam()
 
 
 class Shape(NamedTuple):
@@ -36,20 +34,8 @@ class Pace(NamedTuple):
     clip: float
 
 
-class Learner(NamedTuple):
-    """All that PPO carries from one update to the next, as plain arrays that can be saved."""
-
-    actor: Any
-    critic: Any
-    adam_steps: Any
-    adam_mean: Any
-    adam_square: Any
-
-
 def new_learner(shape: Shape, rng: np.random.Generator) -> Learner:
-    actor, critic = initial_weights(shape.actor, rng), initial_weights(shape.critic, rng)
-    zeros = np.zeros(len(actor) + len(critic), np.float32)
-    return Learner(actor, critic, np.zeros(1, np.int32), zeros, zeros)
+    return learner_of(initial_weights(shape.actor, rng), initial_weights(shape.critic, rng))
 
 
 def update(
@@ -88,11 +74,4 @@ def _step(learner: Learner, shape: Shape, batch: Experience, pace: Pace) -> Lear
     gradients = mean_gradient(
         lambda weights, rows: _loss(weights, shape, rows, pace), learner[:2], batch
     )
-    # Clipped apart, so that a critic far off the mark does not slow the actor.
-    clipped = [g / jnp.maximum(1, jnp.linalg.norm(g) / _MAX_GRADIENT_NORM) for g in gradients]
-    direction, adam = _ADAM.update(
-        jnp.concatenate(clipped),
-        optax.ScaleByAdamState(learner.adam_steps, learner.adam_mean, learner.adam_square),
-    )
-    actor, critic = jnp.split(pace.learning_rate * direction, [len(learner.actor)])
-    return Learner(learner.actor - actor, learner.critic - critic, *adam)
+    return descend(learner, gradients, pace.learning_rate)

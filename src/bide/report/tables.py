@@ -6,7 +6,7 @@ import polars as pl
 
 from bide.batch.workload import UNITS
 from bide.durations import round_duration
-from bide.report.parts import GAP, Line, Part, Row, Table, counted, plain, table
+from bide.report.parts import GAP, Line, Part, Row, counted, plain, table
 
 _SIZED_BY = {"estimate": " (an estimate)", "slurm_config": " (from Slurm's configuration)"}
 _MOST_PARTITIONS = 10
@@ -125,54 +125,6 @@ def cleaning(workload: Row) -> Iterator[Part]:
         table(["cleaning the whole log", "rows"], counts)
         if counts
         else plain("Cleaning changed nothing.")
-    )
-
-
-def learning_curve(curve: pl.DataFrame, metric: str, kept: int) -> Table:
-    """About ten of the validated epochs, the kept one among them."""
-    checked = curve.drop_nulls("validation").to_dicts()
-    step = max(1, len(checked) // 8)
-    shown = [
-        row
-        for index, row in enumerate(checked)
-        if index % step == 0 or row["epoch"] in (kept, len(curve))
-    ]
-    return table(
-        ["epoch", "reward", "rejection\nrate", f"validation\n{metric}", "of the\nbase"],
-        (
-            [
-                f"{row['epoch']} (kept)" if row["epoch"] == kept else row["epoch"],
-                f"{row['reward']:+.3f}",
-                f"{row['rejection_rate']:.1%}",
-                number(row["validation"]),
-                number(row["validation_base"]),
-            ]
-            for row in shown
-        ),
-    )
-
-
-def feature_contrasts(features: pl.DataFrame) -> Table:
-    def show(name: str, value: float | None) -> str:
-        if value is None:
-            return "none"
-        if name.endswith(("wait", "request")):
-            return round_duration(value)
-        if name == "fits":
-            return "yes" if value >= 0.5 else "no"
-        return f"{value:.1%}" if name.endswith(("width", "free")) else f"{value:,.3g}"
-
-    return table(
-        ["feature", "median when\naccepted", "median when\nrejected", "separation\n(0 to 1)"],
-        (
-            [
-                row["feature"],
-                show(row["feature"], row["median_accepted"]),
-                show(row["feature"], row["median_rejected"]),
-                "none" if row["separation"] is None else f"{row['separation']:.2f}",
-            ]
-            for row in features.to_dicts()
-        ),
     )
 
 

@@ -5,8 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from bide.batch.agents.inspector.driving import Watcher, inspector_driver
+from bide.batch.agents.inspector.driving import inspector_driver
 from bide.batch.agents.model import Model, jobs_seen, load
+from bide.batch.agents.picker.driving import picker_driver
+from bide.batch.agents.picker.ids import Known
+from bide.batch.agents.picker.settings import PickerSettings
 from bide.batch.disciplines import OwnDiscipline
 from bide.batch.policy import Policy, parse_policy
 from bide.batch.simulation import Driver, classic_driver
@@ -41,11 +44,14 @@ def resolve(policy: PolicyLike | Policy) -> Contestant:
     return _open(policy)
 
 
-def driver_of(contestant: Contestant, watcher: Watcher | None = None) -> Driver:
+def driver_of(contestant: Contestant, watcher: Any = None) -> Driver:
+    """`watcher` is shown the decisions of a model, in the form that its agent has."""
     if isinstance(contestant, Policy):
         return classic_driver(contestant)
-    weights = contestant._checkpoint.weights
-    return inspector_driver(contestant.label, contestant.settings, weights, watcher)
+    label, settings, reached = contestant.label, contestant.settings, contestant._checkpoint
+    if isinstance(settings, PickerSettings):
+        return picker_driver(label, settings, reached.weights, Known(**reached.ids), watcher)
+    return inspector_driver(label, settings, reached.weights, watcher)
 
 
 def yardsticks(model: Model) -> dict[str, Policy]:
@@ -62,6 +68,13 @@ def unfairness(model: Model, workload: Workload) -> Iterator[str]:
         )
     if model.trained_on["exact_requests"] and not workload.exact_requests:
         yield f"{model.label} was trained with exact requests, and now sees the users' own."
+    yield from gaps_in_ids(model, workload)
+
+
+def gaps_in_ids(model: Model, workload: Workload) -> Iterator[str]:
+    if isinstance(model.settings, PickerSettings) and model.settings.sees_ids:
+        for gap in Known(**model._checkpoint.ids).gaps(workload):
+            yield f"{model.label} goes by user and application, but {gap}."
 
 
 def warn_if_unfair(model: Model, workload: Workload) -> None:

@@ -2,6 +2,7 @@
 
 from itertools import product
 
+from bide.batch.metrics import FIGURE_OF_METRIC
 from bide.batch.policy import parse_policy
 from bide.batch.workload import Workload
 from bide.progress import Progress
@@ -21,7 +22,6 @@ GRID = (
         )
     ),
 )
-FIGURE_OF_METRIC = {"bsld": "mean_bsld", "wait": "mean_wait", "max_bsld": "max_bsld"}
 
 
 def best_simple_policy(

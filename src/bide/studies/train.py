@@ -1,16 +1,20 @@
 """Training an agent on a workload, with checkpoints that survive an interruption."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import fields, replace
 from typing import Any
 
+import numpy as np
+
+from bide.batch.agents.checkpoint import Checkpoint
 from bide.batch.agents.inspector.settings import InspectorSettings
-from bide.batch.agents.inspector.training import check_enough_jobs, train_inspector
-from bide.batch.agents.model import AGENTS, Model, load
+from bide.batch.agents.model import AGENTS, AnySettings, Model, load
 from bide.batch.workload import Workload, fingerprints, require_workload
 from bide.errors import InputError, caveat, require_name
 from bide.progress import Progress, silent
 from bide.sources import PathLike
+from bide.studies.contestants import gaps_in_ids
 from bide.studies.simple import best_simple_policy
 from bide.writing import check_writable
 
@@ -19,60 +23,65 @@ _SECONDS_A_SAVE = 2.0
 
 def train(
     workload: Workload,
-    agent: str = "inspector",
+    agent: str | None = None,
     *,
     out: PathLike | None = None,
     resume: Model | PathLike | bool | None = None,
+    start_from: Model | PathLike | None = None,
     threads: int | None = None,
     progress: Progress = silent,
     **settings: Any,
 ) -> Model:
     """Train on all of `workload`, so keep later jobs back to judge on.
 
-    `settings` are `base`, `metric`, `epochs`, `seed` and the others in `docs/inspector.md`.
+    `agent` is inspector (the default), dras, irls-0 or irls.
+    `settings` are `base`, `metric`, `epochs`, `seed` and the others in `docs/training.md`.
     `out` gets the best model so far, as training goes and when it is interrupted.
     `resume` goes on from a model, or if True from `out`, on the same jobs, until `epochs` are done.
+    `start_from` trains a model further, on any jobs.
     """
     require_workload(workload)
     if isinstance(resume, bool):
         if resume and out is None:
             raise InputError("resume=True goes on from the model in `out`. Give out too.")
         resume = out if resume else None
-    past = resume if resume is None or isinstance(resume, Model) else load(resume)
-    chosen = settle_settings(agent, settings, past)
+    past, start = (
+        each if each is None or isinstance(each, Model) else load(each)
+        for each in (resume, start_from)
+    )
+    agent, chosen = settle_settings(agent, settings, past, start)
     if out is not None:
         check_writable(out)
-    check_enough_jobs(workload, chosen)
-    if past and past.trained_on["sha256"] != workload.sha256:
-        raise InputError(
-            f"{past.label} was trained on other jobs ({past.trained_on['jobs']:,} of "
-            f"{past.trained_on['name']}). Resume with the same log, --part, --procs, --load "
-            "and --exact-requests."
-        )
-    if past and chosen.epochs <= len(past.curve):
-        caveat(f"{past.label} has had {len(past.curve)} epochs already. Raise --epochs for more.")
-    simple = (
-        past.best_simple if past else best_simple_policy(workload, chosen.metric, threads, progress)
-    )
+    chosen.split(workload)
     label = f"{agent}({chosen.base})" if out is None else str(out)
-    trained_on, marks = _provenance(workload), fingerprints(workload)
+    if past:
+        _check_resuming(past, workload, chosen)
+        trained_on, marks, simple = past.trained_on, past._fingerprints, past.best_simple
+    else:
+        trained_on, marks = _provenance(workload), fingerprints(workload)
+        simple = best_simple_policy(workload, chosen.metric, threads, progress)
+    reached = past._checkpoint if past else None
+    if start and not past:
+        marks = np.union1d(marks, start._fingerprints)
+        trained_on["exact_requests"] |= start.trained_on["exact_requests"]
+        reached = start._checkpoint._replace(curve=start.curve.clear())
 
     model = past and replace(past, label=label)
     saved_at = -_SECONDS_A_SAVE
-    progress("Training", len(past.curve) / chosen.epochs if past else 0)
+    progress("Training", reached.epochs / chosen.epochs if reached else 0)
     try:
-        for checkpoint in train_inspector(
-            workload, chosen, past._checkpoint if past else None, threads
-        ):
+        for checkpoint in _epochs(workload, chosen, reached, threads):
             model = Model(agent, chosen, trained_on, simple, label, checkpoint, marks)
             if out is not None and time.monotonic() - saved_at >= _SECONDS_A_SAVE:
                 model.save(out)
                 saved_at = time.monotonic()
-            progress("Training", len(checkpoint.curve) / chosen.epochs)
+            progress("Training", checkpoint.epochs / chosen.epochs)
     finally:
         if model and out is not None:
             model.save(out)
     assert model
+    for gap in gaps_in_ids(model, workload):
+        caveat(gap)
     if not model.validation["beats_base"]:
         caveat(
             f"No epoch beat the base, {chosen.base}, on the validation slice. "
@@ -81,22 +90,55 @@ def train(
     return model
 
 
-def settle_settings(agent: str, given: dict[str, Any], past: Model | None) -> InspectorSettings:
-    """Check the settings. Those of a resumed model stay, but for the number of epochs."""
+def settle_settings(
+    agent: str | None, given: dict[str, Any], past: Model | None, start: Model | None
+) -> tuple[str, AnySettings]:
+    """Check the settings. A resumed model keeps all but `epochs`, and any other its features."""
+    earlier = past or start
+    agent = agent or (earlier.agent if earlier else "inspector")
     require_name("agent", agent, AGENTS)
+    if earlier and earlier.agent != agent:
+        raise InputError(f"{earlier.label} is a model of {earlier.agent}, not of {agent}.")
     for name in given:
+        takers = [each for each, kind in AGENTS.items() if name in kind.__dataclass_fields__]
+        if takers and agent not in takers:
+            raise InputError(f"{name} is a setting of {', '.join(takers)}, not of {agent}.")
         require_name("setting", name, [field.name for field in fields(AGENTS[agent])])
-    settings = replace(past.settings, **given) if past else AGENTS[agent](**given)
+    settings = replace(earlier.settings, **given) if earlier else AGENTS[agent](**given)
     settings = replace(settings, base=str(settings.policy))
-    if past is None:
-        return settings
-    for name in given.keys() - {"epochs"}:
-        if (before := getattr(past.settings, name)) != getattr(settings, name):
+    fixed = given.keys() - {"epochs"} if past else given.keys() & {"features"}
+    for name in fixed if earlier else ():
+        assert earlier
+        if (before := getattr(earlier.settings, name)) != getattr(settings, name):
+            rule = "Only the number of epochs can change on resuming" if past else "That must stay"
             raise InputError(
-                f"{past.label} was trained with {name} {before}, not {given[name]}. "
-                "Only the number of epochs can change on resuming."
+                f"{earlier.label} was trained with {name} {before}, not {given[name]}. {rule}."
             )
-    return settings
+    return agent, settings
+
+
+def _check_resuming(past: Model, workload: Workload, settings: AnySettings) -> None:
+    if past.trained_on["sha256"] != workload.sha256:
+        raise InputError(
+            f"{past.label} was trained on other jobs ({past.trained_on['jobs']:,} of "
+            f"{past.trained_on['name']}). Resume with the same log, --part, --procs, --load "
+            "and --exact-requests, or train it further with --start-from."
+        )
+    if settings.epochs <= (done := past._checkpoint.epochs):
+        caveat(f"{past.label} has had {done} epochs already. Raise --epochs for more.")
+
+
+def _epochs(
+    workload: Workload, settings: AnySettings, reached: Checkpoint | None, threads: int | None
+) -> Iterator[Checkpoint]:
+    """JAX takes seconds to import, and only training needs it."""
+    if isinstance(settings, InspectorSettings):
+        from bide.batch.agents.inspector.training import train_inspector
+
+        return train_inspector(workload, settings, reached, threads)
+    from bide.batch.agents.picker.training import train_picker
+
+    return train_picker(workload, settings, reached, threads)
 
 
 def _provenance(workload: Workload) -> dict[str, Any]:

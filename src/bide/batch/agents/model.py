@@ -2,30 +2,28 @@
 
 import json
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from bide.batch.agents.checkpoint import Checkpoint
 from bide.batch.agents.inspector.settings import InspectorSettings
-from bide.batch.engine.loop import Action
+from bide.batch.agents.picker.settings import IrlsSettings, PickerSettings, UncalibratedSettings
 from bide.batch.workload import Workload, fingerprints
 from bide.errors import InputError, quote
-from bide.learn.dense import Floats, weight_count
 from bide.learn.modelfile import Stored, damaged, read_model, write_model
 from bide.sources import PathLike
 from bide.version import __version__
 
-AGENTS = {"inspector": InspectorSettings}
-
-
-class Checkpoint(NamedTuple):
-    weights: Floats
-    """Those of the best epoch so far."""
-    learner: dict[str, NDArray[Any]]
-    """Where the last epoch left off."""
-    curve: pl.DataFrame
+AnySettings = InspectorSettings | PickerSettings
+AGENTS: dict[str, type[AnySettings]] = {
+    "inspector": InspectorSettings,
+    "dras": PickerSettings,
+    "irls-0": UncalibratedSettings,
+    "irls": IrlsSettings,
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,7 +31,7 @@ class Model:
     """Get one from `bide.train` or `bide.load`, and use it wherever a policy spec goes."""
 
     agent: str
-    settings: InspectorSettings
+    settings: AnySettings
     trained_on: dict[str, Any]
     best_simple: str
     """The simple policy that did best on the training jobs."""
@@ -42,7 +40,8 @@ class Model:
     _fingerprints: NDArray[np.uint64]
 
     def __repr__(self) -> str:
-        return f"<Model {self.label}: {len(self.curve)} epochs on {self.trained_on['jobs']:,} jobs>"
+        epochs = self._checkpoint.epochs
+        return f"<Model {self.label}: {epochs} epochs on {self.trained_on['jobs']:,} jobs>"
 
     @property
     def base(self) -> str:
@@ -67,6 +66,7 @@ class Model:
             "trained_on": self._fingerprints,
         }
         tensors |= {f"learner.{name}": value for name, value in self._checkpoint.learner.items()}
+        tensors |= {f"ids.{kind}": ids for kind, ids in self._checkpoint.ids.items()}
         tensors["curve"] = self.curve.to_numpy().astype(np.float64)
         metadata = {
             "agent": self.agent,
@@ -91,25 +91,24 @@ def load(path: PathLike) -> Model:
         curve = pl.DataFrame(
             tensors["curve"], json.loads(metadata["curve"]), orient="row", nan_to_null=True
         )
-        learner = {
-            name.removeprefix("learner."): tensor
-            for name, tensor in tensors.items()
-            if name.startswith("learner.")
-        }
-        weights = tensors["weights"]
+        learner, ids = (
+            {name.removeprefix(kind): tensors[name] for name in tensors if name.startswith(kind)}
+            for kind in ("learner.", "ids.")
+        )
+        weights, needed = tensors["weights"], settings.weight_count(ids)
         model = Model(
             agent,
             settings,
             json.loads(metadata["trained_on"]),
             metadata["best_simple"],
             str(path),
-            Checkpoint(weights, learner, curve.cast({"epoch": pl.Int64})),
+            Checkpoint(weights, learner, curve.cast({"epoch": pl.Int64}), ids),
             tensors["trained_on"],
         )
     except (KeyError, TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise damaged(path, f"{type(error).__name__}: {error}") from None
     # Compiled code would read past the end of too few weights.
-    if weights.shape != (weight_count(settings.layers(len(Action))),):
+    if weights.shape != (needed,):
         raise damaged(path, "its weights do not fit its features")
     if not np.isfinite(weights).all():
         raise damaged(path, "its weights are not all numbers")

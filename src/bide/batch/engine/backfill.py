@@ -59,15 +59,14 @@ def backfill(view: View) -> None:
         hold(view, memo.head)
     if view.machine.free == 0 or memo.reach == 1:
         return
-    gap, tried = gap_before(view, head), _tried_gap(view)
-    if gap.free <= tried.free and gap.seconds <= tried.seconds and gap.spare <= tried.spare:
+    gap = gap_before(view, head)
+    if was_tried(view, gap):
         return
     position = 0
     while gap.free > 0:
         position = _pick(view, gap, position, 0)
         if position == _NOWHERE:
-            if memo.reach == size(view.queue) and not rules.limits_users:
-                memo.tried_free, memo.tried_seconds, memo.tried_spare = gap
+            note_no_job_fits(view, gap)
             return
         entry = at(view.queue, position)
         free = gap.free - entry.procs
@@ -75,6 +74,20 @@ def backfill(view: View) -> None:
         gap = Gap(free, gap.seconds, min(spare, free))
         view.jobs[entry.job].backfilled = True
         start_waiting(view, position)
+
+
+@inlined
+def was_tried(view: View, gap: Gap) -> bool:
+    """No waiting job fitted a gap that was at least as large."""
+    tried = _tried_gap(view)
+    return gap.free <= tried.free and gap.seconds <= tried.seconds and gap.spare <= tried.spare
+
+
+@inlined
+def note_no_job_fits(view: View, gap: Gap) -> None:
+    memo = view.memo
+    if memo.reach == size(view.queue) and not view.rules.limits_users:
+        memo.tried_free, memo.tried_seconds, memo.tried_spare = gap
 
 
 @inlined

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bide.batch.engine import machine as pool
-from bide.batch.engine import profile, promising, queueing, users
+from bide.batch.engine import picking, profile, promising, queueing, users
 from bide.batch.engine.bookings import forget_holes
 from bide.batch.engine.lineup import clear, find, size
 from bide.batch.engine.truth import Truth, next_end, pop_end, push_end, run_time, submit_time
@@ -52,6 +52,8 @@ class Stop(IntEnum):
     """An instant is over, and the watched job still waits. Call `advance` again."""
     STALLED = 5
     """Jobs wait, and nothing more will happen. Only a Python discipline can come to this."""
+    PICK = 6
+    """An agent applies the place of one of the offered jobs, of which there are at least two."""
 
 
 class Action(IntEnum):
@@ -72,6 +74,9 @@ def advance(state: State) -> int:
         if promises(view):
             if view.memo.phase != Phase.DONE:
                 promising.after_arrivals(view)
+        elif rules.picks:
+            if picking.schedule(view):
+                return Stop.PICK.value
         elif queueing.schedule(view):
             return Stop.INSPECT.value if rules.inspected else Stop.CHOOSE.value
         _look_up_ends(truth, view)
@@ -88,7 +93,9 @@ def advance(state: State) -> int:
 @kernel
 def apply(state: State, action: int) -> None:
     view = state.visible
-    if view.rules.discipline != Discipline.PYTHON:
+    if view.rules.picks:
+        picking.pick(view, action)
+    elif view.rules.discipline != Discipline.PYTHON:
         if action == Action.REJECT:
             queueing.reject(view)
         else:
@@ -107,7 +114,7 @@ def restart(state: State, first: int, count: int) -> None:
     cursor.first, cursor.count, cursor.running, cursor.effort = first, count, 0, 0
     cursor.shown_at = -1
     machine.now = machine.arrived = machine.just_started = machine.next_edge = 0
-    machine.users = machine.finished = 0
+    machine.users = machine.finished = machine.longest_wait = 0
     machine.free, machine.finished_wait = machine.procs, 0.0
     memo.phase, memo.held, memo.wake, memo.ended_early = Phase.DONE.value, NO_JOB, NEVER, False
     memo.rest_until = memo.next_to_starve = 0

@@ -26,14 +26,8 @@ def head(view: View) -> int:
 def schedule(view: View) -> bool:
     """Go on with this instant. True if it stopped for an inspector or a Python discipline."""
     memo = view.memo
-    if memo.phase == Phase.ORDERING:
-        memo.phase = Phase.DONE.value
-        if memo.wake <= view.machine.now:
-            memo.wake = NEVER
-        if size(view.queue) > 0 and view.machine.now >= memo.rest_until:
-            _put_in_order(view)
-            memo.phase = Phase.STARTING.value
-    while memo.phase == Phase.STARTING and _find_head(view):
+    begin(view)
+    while memo.phase == Phase.STARTING and find_head(view):
         if _must_ask(view):
             return True
         accept(view)
@@ -44,6 +38,19 @@ def schedule(view: View) -> bool:
             hold(view, memo.head)
     memo.phase = Phase.DONE.value
     return False
+
+
+@inlined
+def begin(view: View) -> None:
+    """Put the queue in order, if this instant is new and anything may start in it."""
+    memo = view.memo
+    if memo.phase == Phase.ORDERING:
+        memo.phase = Phase.DONE.value
+        if memo.wake <= view.machine.now:
+            memo.wake = NEVER
+        if size(view.queue) > 0 and view.machine.now >= memo.rest_until:
+            _put_in_order(view)
+            memo.phase = Phase.STARTING.value
 
 
 @inlined
@@ -83,7 +90,7 @@ def backfills_now(view: View) -> bool:
 
 
 @inlined
-def _find_head(view: View) -> bool:
+def find_head(view: View) -> bool:
     memo = view.memo
     while memo.head < memo.reach and over_limit(view, head(view)):
         memo.head += 1

@@ -21,7 +21,7 @@ _LIMITS = ("starve", "depth", "horizon", "interval", "user_jobs", "user_procs")
 _COPIED = ("commit", "reservations", "age", "fairshare", "max_age", "half_life")
 
 
-def engine_rules(policy: Policy, workload: Workload, inspected: bool) -> Any:
+def engine_rules(policy: Policy, workload: Workload, inspected: bool, picks: bool) -> Any:
     rules = np.zeros(1, RULES)[0]
     rules["discipline"] = Discipline["PYTHON" if policy.custom else policy.discipline.upper()]
     rules["order"], rules["order_changes"] = _address(policy.order), policy.order.changes
@@ -33,6 +33,7 @@ def engine_rules(policy: Policy, workload: Workload, inspected: bool) -> Any:
     for name in _COPIED:
         rules[name] = getattr(policy, name)
     rules["inspected"], rules["zero"], rules["watched"] = inspected, workload.zero, NO_JOB
+    rules["picks"], rules["commit"] = picks, picks or policy.commit
 
     downtime = bool(workload.downtime)
     rules["limits_users"] = policy.user_jobs is not None or policy.user_procs is not None

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from bide.batch.engine import profile
 from bide.batch.engine.bookings import HOLE_SLOTS, WIDTH_DOUBLINGS
@@ -15,7 +16,7 @@ from bide.batch.engine.lineup import ENTRY, SPAN, Lineup
 from bide.batch.engine.loop import State, occupy, restart
 from bide.batch.engine.rules import engine_rules
 from bide.batch.engine.truth import CURSOR, END, Log, Truth
-from bide.batch.engine.view import EDGE, JOB, MACHINE, MEMO, NOT_STARTED, USER, Holes, View
+from bide.batch.engine.view import EDGE, JOB, MACHINE, MEMO, NOT_STARTED, OFFER, USER, Holes, View
 from bide.batch.engine.waiting import BadKeyError
 from bide.batch.policy import Policy
 from bide.batch.workload import Workload, column, numbers_of
@@ -51,6 +52,7 @@ def new_state(
     policy: Policy,
     *,
     inspected: bool = False,
+    picks: bool = False,
     capacity: int | None = None,
     log: Log | None = None,
 ) -> State:
@@ -64,7 +66,7 @@ def new_state(
     machine = _record(MACHINE)
     machine["procs"] = workload.procs
     log, downtime = log or engine_log(workload), _edges(workload)
-    rules = engine_rules(policy, workload, inspected)
+    rules = engine_rules(policy, workload, inspected, picks)
     steps = profile.capacity(jobs, len(downtime))  # pages that are never touched take no memory
     view = View(
         rules=rules,
@@ -79,6 +81,7 @@ def new_state(
         profile=_lineup(steps if rules["keeps_profile"] else 0, profile.STEP, profile.STEPS_SPAN),
         plan=_lineup(steps if rules["plans"] else 0, profile.STEP, profile.STEPS_SPAN),
         holes=Holes(*(np.zeros(n, np.int64) for n in (*[HOLE_SLOTS] * 3, WIDTH_DOUBLINGS))),
+        offered=np.zeros(OFFER, np.int64),
     )
     truth = Truth(log, _record(CURSOR), np.zeros(at_once, END))
     state = State(truth, view)
@@ -119,8 +122,13 @@ def copy_state(state: State) -> State:
 
 def restore_state(state: State, saved: State) -> None:
     """Put `state` back to where `saved`, a copy of it, stands."""
-    for target, source in zip(_arrays(state), _arrays(saved), strict=True):
+    for target, source in zip(state_bytes(state), state_bytes(saved), strict=True):
         target[...] = source
+
+
+def state_bytes(state: State) -> list[NDArray[np.uint8]]:
+    """All that can change, in place. Bytes copy far faster than records."""
+    return [array.view(np.uint8) for array in _arrays(state)]
 
 
 @contextmanager

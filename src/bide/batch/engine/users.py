@@ -44,7 +44,8 @@ def note_finished(view: View, job: int, run: int) -> None:
     details = view.jobs[job]
     view.machine.finished += 1
     view.machine.finished_wait += details.start - details.submit
-    if view.rules.predictor != Predictor.REQUEST:
+    view.machine.longest_wait = max(view.machine.longest_wait, details.start - details.submit)
+    if view.rules.predictor != Predictor.REQUEST or view.rules.picks:
         user = view.users[details.user]
         user.run_before = user.last_run if user.finished else run
         user.last_run = run
@@ -54,14 +55,20 @@ def note_finished(view: View, job: int, run: int) -> None:
 
 @inlined
 def predict(view: View, job: int) -> int:
-    """last2: the mean of the user's last two runs. ratio: request / mean(request / run)."""
+    """last2: the mean of the user's last two runs. ratio: the calibrated request."""
     request: int = view.jobs[job].request
     user = view.users[view.jobs[job].user]
-    if user.finished == 0:
-        return request
-    if view.rules.predictor == Predictor.LAST2:
+    if user.finished and view.rules.predictor == Predictor.LAST2:
         return min(request, int(user.last_run + user.run_before) // 2)
-    return max(1, int(request / (user.ratio_sum / user.finished)))
+    return calibrated_request(view, job)
+
+
+@inlined
+def calibrated_request(view: View, job: int) -> int:
+    """request / mean(request / run) over the user's finished jobs."""
+    request: int = view.jobs[job].request
+    user = view.users[view.jobs[job].user]
+    return max(1, int(request / (user.ratio_sum / user.finished))) if user.finished else request
 
 
 @inlined

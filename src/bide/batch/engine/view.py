@@ -15,6 +15,8 @@ NO_JOB = -1
 NOT_STARTED = -1
 NEVER = 2**62
 """Later than any time, and the value of a limit that is not set."""
+OFFER = 50
+"""The most jobs that an agent picks among."""
 MULTIFACTOR = -1
 """In place of an order's address: the one order that needs more than the job."""
 
@@ -78,6 +80,7 @@ RULES = _record(
     order_changes="?",
     commit="?",
     inspected="?",
+    picks="?",
     # These follow from the rest. Each turns on work that plain EASY is spared.
     limits_users="?",
     tracks_usage="?",
@@ -95,6 +98,7 @@ MACHINE = _record(
     users="i8",  # how many have submitted
     finished="i8",
     finished_wait="f8",
+    longest_wait="i8",  # of the finished jobs
 )
 
 # What the scheduler remembers from one step to the next.
@@ -103,6 +107,7 @@ MEMO = _record(
     head="i8",  # a position in the queue
     reach="i8",  # how many positions `depth` lets this instant look at
     held="i8",  # the head that `commit` holds, or NO_JOB
+    offered="i8",  # `offered` is filled up to here
     wake="i8",  # an instant that the scheduler asked for, or NEVER
     rest_until="i8",  # after a rejection; 0 if there is none
     next_to_starve="i8",
@@ -173,6 +178,8 @@ class View(NamedTuple):
     plan: Lineup
     """Scratch for one instant: what is free by predictions, less downtime and reservations."""
     holes: Holes
+    offered: Any
+    """The positions in the queue that an agent may pick now, oldest first."""
 
 
 @inlined

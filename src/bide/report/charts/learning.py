@@ -6,6 +6,7 @@ import altair as alt
 import polars as pl
 
 from bide.report.charts.style import BLUE, GREY, ORANGE, Spec, finished, of
+from bide.report.learned import RATES
 
 _PANEL = {"width": 160, "height": 150}
 _PANELS_A_ROW = 4
@@ -20,17 +21,43 @@ _AXES = {
     "fits": ("0 no, 1 yes", False),
     "delay": ("cost of a rejection to the queue", True),
     "backfillable": ("jobs", True),
+    "priority": ("the queue's rank", False),
+    "fits_in": ("seconds", True),
+    "spare": ("fraction of the machine", False),
+    "calibrated": ("seconds", True),
 }
+_OF_REJECTIONS = {"all": GREY, "rejected": ORANGE, "accepted": BLUE}
+_OF_PICKS = {"picked": BLUE, "passed": GREY}
 
 
-def explanation(title: str, metric: str, curve: pl.DataFrame, distributions: pl.DataFrame) -> Spec:
-    features = distributions.partition_by("feature", maintain_order=True)
-    in_use = alt.concat(*map(_distribution, features), columns=_PANELS_A_ROW).properties(
-        title="Each feature, over all decisions, the rejected and the accepted"
+def explanation(
+    title: str,
+    metric: str,
+    curve: pl.DataFrame,
+    features: pl.DataFrame,
+    distributions: pl.DataFrame,
+) -> Spec:
+    picks = "importance" in features
+    colours = _OF_PICKS if picks else _OF_REJECTIONS
+    each = distributions.partition_by("feature", maintain_order=True)
+    in_use = alt.concat(
+        *(_distribution(points, colours) for points in each),
+        columns=_PANELS_A_ROW,
+        title="Each feature, of the jobs picked and those passed over"
+        if picks
+        else "Each feature, over all decisions, the rejected and the accepted",
     )
-    chart = alt.vconcat(_learning(curve, metric), in_use, spacing=30)
+    weighed = [_importance(features)] if picks else []
+    chart = alt.vconcat(_learning(curve, metric), *weighed, in_use, spacing=30)
     titled = chart.properties(title=alt.Title(title, fontSize=15, offset=16))
     return finished(titled.resolve_scale(color="independent"))
+
+
+def _importance(features: pl.DataFrame) -> Any:
+    title = "How much each feature matters"
+    share = alt.X("importance:Q", title="picks that change when it is shuffled").axis(format="%")
+    bars = of(features.select("feature", "importance"), width=500, title=title).mark_bar(color=BLUE)
+    return bars.encode(share, alt.Y("feature:N", title=None, sort=None))
 
 
 def _learning(curve: pl.DataFrame, metric: str) -> Any:
@@ -38,30 +65,35 @@ def _learning(curve: pl.DataFrame, metric: str) -> Any:
     epoch = alt.X("epoch:Q", axis=alt.Axis(tickMinStep=1))
     line = of(curve, **size).mark_line(color=BLUE, point=len(curve) == 1).encode(epoch)
     checked = (
-        curve.select("epoch", inspector="validation", base="validation_base")
+        curve.select("epoch", model="validation", base="validation_base")
         .drop_nulls()
         .unpivot(index="epoch")
     )
-    colors = alt.Scale(domain=["base", "inspector"], range=[GREY, BLUE])
+    colors = alt.Scale(domain=["base", "model"], range=[GREY, BLUE])
     validation = (
         of(checked, **size)
         .mark_line(point=len(curve) == 1)
         .encode(
             epoch,
-            alt.Y("value:Q", title=f"{metric} on the validation slice", **_powers(checked)),
+            alt.Y(
+                "value:Q",
+                title=f"{metric} on the validation slice",
+                scale=alt.Scale(zero=False, padding=8),
+            ),
             alt.Color("variable:N", title=None, scale=colors).legend(orient="top"),
         )
     )
-    rate = alt.Y("rejection_rate:Q", title="rejection rate").axis(format="%").scale(domain=[0, 1])
-    reward = alt.Y("reward:Q", title="mean reward")
+    name = next(each for each in RATES if each in curve)
+    rate = alt.Y(f"{name}:Q", title=RATES[name]).axis(format="%").scale(domain=[0, 1])
+    reward = alt.Y("reward:Q", title="mean reward").scale(zero=False)
     return alt.hconcat(line.encode(reward), line.encode(rate), validation, title="Training")
 
 
-def _distribution(points: pl.DataFrame) -> Any:
+def _distribution(points: pl.DataFrame, colours: dict[str, str]) -> Any:
     name = points["feature"][0]
-    unit, wide = _AXES[name.rpartition("_")[2]]
+    unit, wide = _AXES.get(name) or _AXES[name.rpartition("_")[2]]
     # Each curve rises from the floor and runs on to the panel's right edge.
-    edges = points.group_by("decisions", maintain_order=True)
+    edges = points.group_by("group", maintain_order=True)
     points = pl.concat(
         [
             edges.first().with_columns(share=0.0),
@@ -70,14 +102,14 @@ def _distribution(points: pl.DataFrame) -> Any:
         ],
         how="diagonal",
     ).with_row_index("point")
-    colors = alt.Scale(domain=["all", "rejected", "accepted"], range=[GREY, ORANGE, BLUE])
+    colors = alt.Scale(domain=list(colours), range=list(colours.values()))
     return (
         of(points, title=alt.Title(name, fontSize=12), **_PANEL)
         .mark_line(interpolate="step-after")
         .encode(
             alt.X("value:Q", title=unit, **(_powers(points) if wide else {})),
             alt.Y("share:Q", title="share at or below").axis(format="%", tickCount=5),
-            alt.Color("decisions:N", title=None, scale=colors).legend(orient="top"),
+            alt.Color("group:N", title=None, scale=colors).legend(orient="top"),
             alt.Order("point:Q"),
         )
     )

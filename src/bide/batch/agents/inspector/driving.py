@@ -31,4 +31,4 @@ def inspector_driver(
             watcher(features, actions)
         return stop
 
-    return Driver(label, settings.policy, run, inspects=True)
+    return Driver(label, settings.policy, lambda _: run, inspects=True)

@@ -1,69 +1,41 @@
-"""How an inspector is trained. Each field is a keyword of `bide.train`, and a flag."""
+"""How an inspector is trained."""
 
 from dataclasses import dataclass
 
+from bide.batch.agents.checkpoint import Ids
 from bide.batch.agents.inspector.features import FEATURE_NAMES, FeatureSet, Metric
 from bide.batch.agents.inspector.rewards import REWARDS
+from bide.batch.agents.settings import Settings
+from bide.batch.engine.loop import Action
 from bide.batch.policy import Policy, parse_policy
-from bide.errors import InputError, require_name, require_number, require_seed, require_whole
+from bide.errors import InputError, require_name, require_number
+from bide.learn.dense import weight_count
 
 HIDDEN_LAYERS = (32, 16, 8)
-_MAX_JOBS_AN_EPOCH = 2_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class InspectorSettings:
+class InspectorSettings(Settings):
     base: str = "easy:sjf"
-    """The policy whose choices are inspected."""
-    metric: str = "bsld"
-    """What to cut: bsld, wait or max_bsld."""
-    features: str = "full"
-    """What the inspector sees: full, compact or raw."""
     reward: str = "percentage"
-    """How an episode is scored against the base: percentage, difference or winloss."""
     epochs: int = 400
-    """Rounds of playing episodes and learning from them."""
     episodes: int = 256
-    """Episodes an epoch."""
     episode_jobs: int = 128
-    """Consecutive jobs an episode."""
-    rollouts: int = 8
-    """Episodes that share one run of jobs, and are each other's baseline."""
-    init: str = "rule"
-    """rule: begin as a copy of inspect=fit, if that beats the base. random: never."""
     learning_rate: float = 0.002
-    """Adam's step at first. It falls to a fifth."""
     entropy: float = 0.03
-    """The bonus for exploring at first. It falls to a twentieth."""
+    features: str = "full"
+    """inspector: what it sees: full, compact or raw."""
+    init: str = "rule"
+    """inspector: rule begins as a copy of inspect=fit, if that beats the base; random never."""
     clip: float = 0.2
-    """PPO's limit on a change of probability."""
-    gae_lambda: float = 1.0
-    """λ of the advantage estimate."""
-    validation: float = 0.25
-    """The last fraction of the jobs, kept from the episodes to choose the best epoch."""
-    seed: int = 0
-    """Seed of the weights and the episodes."""
+    """inspector: PPO's limit on a change of probability."""
 
     def __post_init__(self) -> None:
-        require_name("metric", self.metric, [metric.name.lower() for metric in Metric])
+        super().__post_init__()
         require_name("feature set", self.features, [kind.name.lower() for kind in FeatureSet])
         require_name("reward", self.reward, REWARDS)
         require_name("init", self.init, ("rule", "random"))
-        require_whole("epochs", self.epochs, 1, 1_000_000)
-        require_whole("episodes", self.episodes, 1, 100_000)
-        require_whole("episode_jobs", self.episode_jobs, 2, 10_000)
-        require_whole("rollouts", self.rollouts, 1, 64)
-        require_number("learning_rate", self.learning_rate, 1e-7, 1)
-        require_number("entropy", self.entropy, 0, 10)
         require_number("clip", self.clip, 0.001, 1)
-        require_number("gae_lambda", self.gae_lambda, 0, 1)
-        require_number("validation", self.validation, 0.01, 0.9)
-        require_seed(self.seed)
-        if self.episodes * self.episode_jobs > _MAX_JOBS_AN_EPOCH:
-            raise InputError(
-                f"{self.episodes:,} episodes of {self.episode_jobs:,} jobs are over the limit of "
-                f"{_MAX_JOBS_AN_EPOCH:,} jobs an epoch. Use fewer or shorter episodes."
-            )
 
     @property
     def policy(self) -> Policy:
@@ -90,6 +62,9 @@ class InspectorSettings:
     @property
     def feature_names(self) -> tuple[str, ...]:
         return FEATURE_NAMES[FeatureSet(self.feature_code)]
+
+    def weight_count(self, ids: Ids) -> int:
+        return weight_count(self.layers(len(Action)))
 
     def layers(self, outputs: int) -> tuple[int, ...]:
         return (len(self.feature_names), *HIDDEN_LAYERS, outputs)

@@ -1,4 +1,7 @@
-"""Training an inspector with PPO, and keeping the epoch that does best on later jobs."""
+"""Training an inspector with PPO, and keeping the epoch that does best on later jobs.
+
+Importing this module imports JAX.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,15 +9,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from bide.batch.agents.checkpoint import Checkpoint
 from bide.batch.agents.inspector.episodes import Episodes, Played
 from bide.batch.agents.inspector.rewards import REWARDS, Scores
 from bide.batch.agents.inspector.settings import InspectorSettings
-from bide.batch.agents.model import Checkpoint
 from bide.batch.engine.loop import Action
 from bide.batch.workload import Workload
-from bide.errors import InputError
+from bide.learn import ppo
+from bide.learn.adam import Learner, learner_of
 from bide.learn.advantage import Experience, fill_advantages
 from bide.learn.dense import Dense, Floats, dense, forward_rows
+from bide.learn.imitation import imitate
 
 _VALIDATION_WINDOWS = 128
 _EPOCHS_A_VALIDATION = 5
@@ -31,25 +36,11 @@ _CURVE = {
 }
 
 
-def check_enough_jobs(workload: Workload, settings: InspectorSettings) -> None:
-    for_validation = int(len(workload) * settings.validation)
-    if len(workload) - for_validation < settings.episode_jobs or for_validation < 2:
-        raise InputError(
-            f"{workload.name}: {len(workload):,} jobs are too few for episodes of "
-            f"{settings.episode_jobs} and a validation slice. "
-            "Give more jobs, or a smaller --episode-jobs."
-        )
-
-
 def train_inspector(
     workload: Workload, settings: InspectorSettings, past: Checkpoint | None, threads: int | None
 ) -> Iterator[Checkpoint]:
     """A checkpoint after each epoch, going on from `past` if there is one."""
-    from bide.learn import ppo  # JAX takes seconds to import, and only training needs it
-
-    for_validation = int(len(workload) * settings.validation)
-    earlier = workload.window(0, len(workload) - for_validation)
-    later = workload.window(len(earlier), for_validation)
+    earlier, later = settings.split(workload)
     training = Episodes(earlier, settings, settings.episode_jobs, threads)
     validation = Episodes(later, settings, min(2 * settings.episode_jobs, len(later)), threads)
     windows = np.unique(np.linspace(0, validation.count - 1, _VALIDATION_WINDOWS).astype(np.int64))
@@ -60,15 +51,25 @@ def train_inspector(
         learner = ppo.new_learner(shape, rng)
         if settings.init == "rule":
             learner = learner._replace(actor=_warm_start(learner.actor, training, settings, rng))
-        best, curve = learner.actor, pl.DataFrame(schema=_CURVE)
+    elif past.epochs:
+        learner = Learner(**past.learner)
     else:
-        learner, best, curve = ppo.Learner(**past.learner), past.weights, past.curve
-    validation_base = validation.play(best, windows, inspected=False).scores.mean()
+        learner = learner_of(past.weights, past.learner["critic"])
+    reached = past or Checkpoint(learner.actor, learner._asdict(), pl.DataFrame(schema=_CURVE))
+    validation_base = validation.play(learner.actor, windows, inspected=False).scores.mean()
 
-    for epoch in range(len(curve) + 1, settings.epochs + 1):
+    def validate(actor: Floats) -> dict[str, float]:
+        figure = validation.play(actor, windows).scores.mean()
+        return {"validation": figure, "validation_base": validation_base}
+
+    if past and not past.epochs:
+        reached = reached.after({"epoch": 0} | validate(past.weights), learner._asdict())
+    for epoch in range(reached.epochs + 1, settings.epochs + 1):
         rng = np.random.default_rng([settings.seed, epoch])  # so that resuming changes nothing
         firsts = rng.integers(training.count, size=-(-settings.episodes // settings.rollouts))
-        base = training.play(best, firsts, inspected=False).scores.repeat(settings.rollouts)
+        base = training.play(learner.actor, firsts, inspected=False).scores.repeat(
+            settings.rollouts
+        )
         played = training.play(learner.actor, firsts.repeat(settings.rollouts), rng)
         rewards = REWARDS[settings.reward](base, played.scores)
 
@@ -89,12 +90,9 @@ def train_inspector(
             "training_base": base.mean(),
         }
         if epoch % _EPOCHS_A_VALIDATION == 0 or epoch in (1, settings.epochs):
-            figure = validation.play(learner.actor, windows).scores.mean()
-            row |= {"validation": figure, "validation_base": validation_base}
-            if not (curve["validation"] < figure).any():
-                best = learner.actor
-        curve = pl.concat([curve, pl.DataFrame([row], schema=_CURVE)], rechunk=True)
-        yield Checkpoint(best, learner._asdict(), curve)
+            row |= validate(learner.actor)
+        reached = reached.after(row, learner._asdict())
+        yield reached
 
 
 def _warm_start(
@@ -104,8 +102,6 @@ def _warm_start(
 
     The rule pays only when a job is rejected dozens of times in a row, which PPO may never try.
     """
-    from bide.learn.imitation import imitate
-
     firsts = rng.integers(training.count, size=settings.episodes)
     seen = training.play(actor, firsts, rng).features
     width, free = (seen[:, settings.feature_names.index(name)] for name in ("width", "free"))

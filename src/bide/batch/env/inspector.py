@@ -1,4 +1,4 @@
-"""The inspector's problem as a Gymnasium environment, for learners of your own."""
+"""The inspector's problem."""
 
 from typing import Any
 
@@ -96,6 +96,3 @@ class InspectorEnv(gymnasium.Env[Observation, Any]):
         features = self._blank()
         self._observe(self._state.visible, self._features, self._metric, features)
         return features
-
-
-gymnasium.register("bide/Inspector-v0", entry_point="bide.batch.env:InspectorEnv")

@@ -1,0 +1,1 @@
+"""DRAS and IRLS: networks that pick the job to start, to reserve for, or to backfill."""

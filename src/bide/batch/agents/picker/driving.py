@@ -1,0 +1,43 @@
+"""A trained DRAS or IRLS at the wheel of a replay."""
+
+from collections.abc import Callable
+
+from bide.batch.agents.picker.ids import Known
+from bide.batch.agents.picker.rewards import new_meter
+from bide.batch.agents.picker.rollout import Trace, drain, new_picker, new_trace, play
+from bide.batch.agents.picker.settings import PickerSettings
+from bide.batch.engine.loop import State
+from bide.batch.engine.view import NEVER
+from bide.batch.simulation import Driver
+from bide.batch.workload import Workload
+from bide.learn.dense import Floats
+
+Watcher = Callable[[Trace], None]
+"""Is shown the decisions, some thousands at a time."""
+
+_TRACE_ROWS = 1 << 16
+
+
+def picker_driver(
+    label: str,
+    settings: PickerSettings,
+    actor: Floats,
+    known: Known,
+    watcher: Watcher | None = None,
+) -> Driver:
+    layout = settings.layout(known)
+
+    def prepare(workload: Workload) -> Callable[[State], int]:
+        picker = new_picker(actor, layout, known.tags(workload))
+        trace, unused = new_trace(_TRACE_ROWS, layout), new_meter(settings.aim, (0, 0, 0), 0)
+
+        def run(state: State) -> int:
+            stop = play(state, picker, trace, unused, NEVER)
+            if watcher:
+                watcher(drain(trace))
+            trace.filled[0] = 0
+            return stop
+
+        return run
+
+    return Driver(label, settings.policy, prepare, picks=True)

@@ -1,0 +1,108 @@
+"""What DRAS and IRLS see of each offered job, and of the machine.
+
+Widths are fractions of the machine, and times and counts are on fixed log scales, so a model
+runs on any log. Model files depend on every formula here.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bide.batch.engine.lineup import at, size
+from bide.batch.engine.machine import earliest_fit, fits_now
+from bide.batch.engine.picking import offered_job
+from bide.batch.engine.users import calibrated_request
+from bide.batch.engine.view import NO_JOB, Phase, View
+from bide.compiled import inlined, kernel, outlined
+from bide.learn.dense import Floats
+from bide.learn.scorer import Slots
+
+QUANTILES = 6
+OF_THE_MACHINE = (
+    "backfilling",
+    "free",
+    "queue",
+    "reserved_in",
+    *(f"free_in_{part}" for part in range(1, QUANTILES + 1)),
+)
+OF_A_JOB = ("width", "request", "wait", "priority", "fits", "fits_in", "spare")
+SHARED = len(OF_THE_MACHINE)
+USER, APPLICATION, PRIORITY = range(3)
+"""The columns of a workload's tags."""
+
+_LOG_UNIT, _LOG_MIDDLE = 3.0, 2.0
+_PRIORITY_UNIT = 4.0
+
+
+def feature_names(calibrates: bool) -> tuple[str, ...]:
+    return (*OF_THE_MACHINE, *OF_A_JOB, *(["calibrated"] if calibrates else []))
+
+
+@inlined
+def log_scale(value: float) -> float:
+    """ln(1 + value) / 3 − 2, so that a second is −1.8 and a day 1.8."""
+    return math.log(1.0 + value) / _LOG_UNIT - _LOG_MIDDLE
+
+
+def in_natural_units(name: str, values: Floats) -> NDArray[np.float64]:
+    """A job's feature as seconds, a rank or a fraction of the machine."""
+    exact = values.astype(np.float64)
+    if name == "width":
+        return np.exp(2 * (exact - 1)).round(6)
+    if name == "spare":
+        return (np.expm1(2 * (exact + 1)) / 100).round(6)
+    if name in ("priority", "fits"):
+        return exact * _PRIORITY_UNIT if name == "priority" else exact
+    return np.rint(np.expm1((exact + _LOG_MIDDLE) * _LOG_UNIT))
+
+
+@kernel
+def observe(view: View, tags: Slots, first: int, features: Floats, slots: Slots) -> int:
+    """A row for each offered job, in the order of `feature_names`. Returns how many there are.
+
+    `tags` has a row for each job of the log, of which row `first` is the replay's first.
+    """
+    _describe_machine(view, features[0])
+    for choice in range(view.memo.offered):
+        job, row = offered_job(view, choice), features[choice]
+        for i in range(SHARED):
+            row[i] = features[0, i]
+        _describe_job(view, job, tags[first + job, PRIORITY], row[SHARED:])
+        for table in range(slots.shape[1]):
+            slots[choice, table] = tags[first + job, table]
+    return int(view.memo.offered)
+
+
+@outlined
+def _describe_machine(view: View, features: Floats) -> None:
+    """`free_in_k` is how long it should take until k sixths of the processors are free."""
+    machine = view.machine
+    features[0] = view.memo.phase == Phase.BACKFILLING
+    features[1] = machine.free / machine.procs
+    features[2] = math.log(size(view.queue)) / _LOG_UNIT - 1
+    held = view.memo.held
+    shadow = machine.now if held == NO_JOB else earliest_fit(view, view.jobs[held].procs)[0]
+    features[3] = log_scale(shadow - machine.now) / 2
+    free, position, time = machine.free, 0, float(machine.now)
+    for part in range(1, QUANTILES + 1):
+        while free * QUANTILES < part * machine.procs and position < size(view.running):
+            entry = at(view.running, position)
+            free, position, time = free + entry.procs, position + 1, entry.key
+        features[3 + part] = log_scale(time - machine.now) / 2
+
+
+@inlined
+def _describe_job(view: View, job: int, priority: int, features: Floats) -> None:
+    details, now = view.jobs[job], view.machine.now
+    fits = fits_now(view, job)
+    features[0] = math.log(details.procs / view.machine.procs) / 2 + 1
+    features[1] = log_scale(details.request)
+    features[2] = log_scale(now - details.submit)
+    features[3] = priority / _PRIORITY_UNIT
+    features[4] = fits
+    time, free = (now, view.machine.free) if fits else earliest_fit(view, details.procs)
+    features[5] = log_scale(time - now)
+    features[6] = math.log(1.0 + 100 * max(0, free - details.procs) / view.machine.procs) / 2 - 1
+    if len(features) > len(OF_A_JOB):
+        features[7] = log_scale(calibrated_request(view, job))

@@ -1,0 +1,84 @@
+"""One small network that scores each of any number of candidates, as rollouts evaluate it.
+
+A candidate is a row of features, and a slot in each of some tables of embeddings. All weights are
+one flat vector: the dense network's, then each table's. `a2c.py` reads the same vector.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bide.compiled import inlined, kernel
+from bide.learn.dense import Dense, Floats, dense, forward, initial_weights, weight_count
+
+EMBEDDING = 4
+Slots = NDArray[np.int32]
+
+
+class Layout(NamedTuple):
+    features: int
+    hidden: tuple[int, ...]
+    tables: tuple[int, ...]
+    """How many slots each has. Slot 0 stands for an id that is not known."""
+
+    @property
+    def layers(self) -> tuple[int, ...]:
+        return (self.features + EMBEDDING * len(self.tables), *self.hidden, 1)
+
+    @property
+    def size(self) -> int:
+        return weight_count(self.layers) + EMBEDDING * sum(self.tables)
+
+
+class Scorer(NamedTuple):
+    network: Dense
+    embeddings: Floats
+    """All the tables, a row a slot."""
+    firsts: NDArray[np.int64]
+    """The row of each table's slot 0."""
+    inputs: Floats
+
+
+def initial_scorer(layout: Layout, rng: np.random.Generator) -> Floats:
+    """All ids start alike, so that one which training hardly saw stays harmless."""
+    embeddings = np.zeros(EMBEDDING * sum(layout.tables), np.float32)
+    return np.concatenate([initial_weights(layout.layers, rng), embeddings])
+
+
+def scorer(weights: Floats, layout: Layout) -> Scorer:
+    count = weight_count(layout.layers)
+    return Scorer(
+        dense(weights[:count], layout.layers),
+        np.array(weights[count:], np.float32).reshape(sum(layout.tables), EMBEDDING),
+        np.cumsum((0, *layout.tables))[:-1],
+        np.zeros(layout.layers[0], np.float32),
+    )
+
+
+def with_more_slots(weights: Floats, layout: Layout, tables: tuple[int, ...]) -> Floats:
+    """Each new slot starts as the unknown one, so no score changes."""
+    old = scorer(weights, layout)
+    pieces = [old.network.weights]
+    for first, before, after in zip(old.firsts, layout.tables, tables, strict=True):
+        slots = np.arange(after)
+        pieces.append(old.embeddings[first + slots * (slots < before)].ravel())
+    return np.concatenate(pieces)
+
+
+@inlined
+def score(scorer: Scorer, features: Floats, slots: Slots) -> np.float32:
+    inputs, count = scorer.inputs, len(features)
+    for i in range(count):
+        inputs[i] = features[i]
+    for table, first in enumerate(scorer.firsts):
+        for i in range(EMBEDDING):
+            inputs[count + table * EMBEDDING + i] = scorer.embeddings[first + slots[table], i]
+    forward(scorer.network, inputs)
+    return scorer.network.outputs[0]  # type: ignore[no-any-return]
+
+
+@kernel
+def score_rows(scorer: Scorer, features: Floats, slots: Slots, scores: Floats) -> None:
+    for row in range(len(scores)):
+        scores[row] = score(scorer, features[row], slots[row])

@@ -1,0 +1,103 @@
+"""Tables of a model: how it trained, and what it has learned."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from bide.durations import round_duration
+from bide.report.parts import GAP, Part, Row, Table, plain, table
+from bide.report.tables import number
+
+RATES = {"rejection_rate": "rejection rate", "oldest_rate": "picks the oldest"}
+"""What each agent's learning curve says of its decisions."""
+_USERS_AT_EACH_END = 5
+
+
+def learning_curve(curve: pl.DataFrame, metric: str, kept: int) -> Table:
+    """About ten of the validated epochs, the kept one among them."""
+    checked = curve.drop_nulls("validation").to_dicts()
+    step = max(1, len(checked) // 8)
+    shown = [
+        row
+        for index, row in enumerate(checked)
+        if index % step == 0 or row["epoch"] in (kept, curve["epoch"][-1])
+    ]
+    rate = next(name for name in RATES if name in curve)
+    return table(
+        [
+            "epoch",
+            "reward",
+            RATES[rate].replace(" ", "\n", 1),
+            f"validation\n{metric}",
+            "of the\nbase",
+        ],
+        (
+            [
+                f"{row['epoch']} (kept)" if row["epoch"] == kept else row["epoch"],
+                "" if row["reward"] is None else f"{row['reward']:+.3f}",
+                "" if row[rate] is None else f"{row[rate]:.1%}",
+                number(row["validation"]),
+                number(row["validation_base"]),
+            ]
+            for row in shown
+        ),
+    )
+
+
+def feature_contrasts(features: pl.DataFrame) -> Table:
+    return table(
+        ["feature", "median when\naccepted", "median when\nrejected", "separation\n(0 to 1)"],
+        (
+            [
+                row["feature"],
+                _shown(row["feature"], row["median_accepted"]),
+                _shown(row["feature"], row["median_rejected"]),
+                "none" if row["separation"] is None else f"{row['separation']:.2f}",
+            ]
+            for row in features.to_dicts()
+        ),
+    )
+
+
+def favourites(features: pl.DataFrame, users: Sequence[Row]) -> Iterator[Part]:
+    yield table(
+        ["feature", "prefers", "importance", "median of\nthe picked", "median of\nthe others"],
+        (
+            [
+                row["feature"],
+                _preference(row["preference"]),
+                f"{row['importance']:.1%}",
+                *(
+                    "" if row[key] is None else _shown(row["feature"], row[key])
+                    for key in ("median_picked", "median_passed")
+                ),
+            ]
+            for row in features.to_dicts()
+        ),
+        left=2,
+    )
+    yield plain("Importance: the share of picks that change when the feature is shuffled.", "dim")
+    yield plain("Prefers: from -1, always the lowest on offer, to +1, always the highest.", "dim")
+    if users:
+        ends = [*users[:_USERS_AT_EACH_END], *users[_USERS_AT_EACH_END:][-_USERS_AT_EACH_END:]]
+        yield GAP
+        yield table(
+            ["most and least favoured users", "picks", "against chance"],
+            ([row["user"], f"{row['picks']:,}", f"{row['favour']:.2f}×"] for row in ends),
+        )
+
+
+def _preference(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:+z.2f} " + ("low" if value < -0.1 else "high" if value > 0.1 else "neither")
+
+
+def _shown(name: str, value: float | None) -> str:
+    if value is None:
+        return "none"
+    if name.endswith(("wait", "request", "calibrated", "fits_in")):
+        return round_duration(value)
+    if name == "fits":
+        return "yes" if value >= 0.5 else "no"
+    return f"{value:.1%}" if name.endswith(("width", "free", "spare")) else f"{value:,.3g}"

@@ -1,0 +1,1 @@
+"""What each kind of model has learned, from the decisions that it takes in a replay."""
