@@ -20,6 +20,7 @@ from bide.durations import round_duration
 AS_A_SITE = ("SDSC-SP2", "KTH-SP2", "CTC-SP2")
 AS_THE_PAPER = ("SDSC-SP2", "LANL-CM5")
 AGENTS = ("dras", "irls-0", "irls")
+REWARDS = {"none": "untrained", "paper": "the paper's", "metric": "bsld"}
 SEEDS = 5
 STUDENTS_T = 2.776  # two-sided 95%, for five seeds
 STARVE = "4d"
@@ -44,6 +45,8 @@ class Training(NamedTuple):
         if not timing.exists():
             past, began = read_log(self.data, self.log).part(0, 0.5), time.perf_counter()
             settings = {"reward": self.reward, "seed": self.seed, "starve": self.starve}
+            if self.reward == "none":
+                settings |= {"reward": "metric", "epochs": 1, "learning_rate": 1e-7}
             with warnings.catch_warnings(action="ignore", category=bide.Caveat):
                 bide.train(past, self.agent, out=self.path, threads=threads, **settings)
             timing.write_text(json.dumps(time.perf_counter() - began))
@@ -84,7 +87,7 @@ def as_a_site(first: Training) -> Iterator[list[str]]:
 def as_the_paper(first: Training) -> Iterator[list[str]]:
     groups = {
         (reward, agent): [first._replace(reward=reward, agent=agent, seed=n) for n in range(SEEDS)]
-        for reward, agent in product(("paper", "metric"), AGENTS)
+        for reward, agent in [("none", "dras"), *product(("paper", "metric"), AGENTS)]
     }
     train_all([each for group in groups.values() for each in group])
     simple = ["easy", bide.load(first.path).best_simple]
@@ -100,7 +103,7 @@ def as_the_paper(first: Training) -> Iterator[list[str]]:
         )
         yield [
             agent,
-            "the paper's" if reward == "paper" else "bsld",
+            REWARDS[reward],
             f"{bsld.mean():.1f} ± {margin(bsld):.1f}",
             ""
             if agent == AGENTS[0]

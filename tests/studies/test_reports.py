@@ -62,6 +62,12 @@ def test_a_description_and_an_explanation_draw(site_file, log, model, tmp_path):
     assert shown.text[1].endswith(f"that of the best simple policy, {model.best_simple}.")
 
 
+def test_a_pickers_explanation_draws(by_user, picker, tmp_path):
+    bide.explain(picker, by_user.part(0.9, 1), report=tmp_path / "model.html")
+    shown = assert_drawn(tmp_path / "model.html", COMMON | {"waits", "learned"})
+    assert "How much each feature matters" in shown.text
+
+
 def test_the_report_of_a_large_real_log(real_log, tmp_path):
     bide.compare(real_log("HPC2N"), report=tmp_path / "page.html")
     assert (tmp_path / "page.html").stat().st_size < 5_000_000

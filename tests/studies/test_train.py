@@ -71,6 +71,14 @@ def test_resuming_needs_the_same_jobs_and_settings(log, model):
         bide.train(log.part(0, 0.5), resume=model, metric="wait")
 
 
+def test_an_inspector_trains_further_on_other_jobs(log, model):
+    further = bide.train(log.part(0.5, 1), start_from=model, epochs=2)
+    assert (further.base, further.curve["epoch"].to_list()) == (model.base, [0, 1, 2])
+    assert further.curve["validation"][0] < further.curve["validation_base"][0]
+    with pytest.raises(bide.InputError, match="features full, not raw"):
+        bide.train(log, start_from=model, features="raw")
+
+
 def test_it_says_so_when_nothing_beats_the_base():
     idle = bide.generate(300, procs=1, utilization=0.01)
     with pytest.warns(bide.Caveat, match="No epoch beat the base"):

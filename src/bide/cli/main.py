@@ -1,5 +1,6 @@
 """The `bide` command: dispatch, exit statuses, and Ctrl-C."""
 
+import gc
 import os
 import signal
 import socket
@@ -18,6 +19,7 @@ from bide.version import __version__
 from bide.writing import discard_drafts
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+_OBJECTS_A_COLLECTION = 100_000
 _SECONDS_TO_STOP = 1.2
 
 _COMMANDS = {
@@ -71,10 +73,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def run() -> NoReturn:
+    # Numba's imports make so many objects that looking through them took a third of a short run.
+    gc.set_threshold(_OBJECTS_A_COLLECTION)
     _stop_soon_after_interrupt()
     status = main()
     if status == INTERRUPTED:
         _leave_now()  # a normal exit would wait for threads that are still compiling
+    gc.freeze()
     sys.exit(status)
 
 

@@ -13,7 +13,7 @@ from bide.batch.facts import identity
 from bide.cli import options, terminal
 from bide.cli.selection import WHOLE_LOG, Selection
 from bide.report import tables
-from bide.report.learned import learning_curve
+from bide.report.learned import learning_curve, longest_waits
 from bide.report.parts import GAP, Part, plain
 from bide.studies.train import settle_settings, train
 from bide.writing import check_writable
@@ -95,6 +95,7 @@ def _summary(
     yield plain(f"Trained {agent} over {model.base}")
     yield GAP
     yield learning_curve(model.curve, model.settings.metric, model.validation["epoch"])
+    yield from longest_waits(model.validation)
     yield GAP
     yield plain(f"Wrote {model.label}. The validation figure chose the epoch, so it flatters.")
     end = jobs.settings()["part"][1]

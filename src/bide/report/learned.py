@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from bide.durations import round_duration
+from bide.report.finding import LONGEST_MAY_GROW
 from bide.report.parts import GAP, Part, Row, Table, plain, table
 from bide.report.tables import number
 
@@ -42,6 +43,15 @@ def learning_curve(curve: pl.DataFrame, metric: str, kept: int) -> Table:
             for row in shown
         ),
     )
+
+
+def longest_waits(validation: Row) -> Iterator[Part]:
+    if "longest_wait" not in validation:
+        return
+    ours, base = validation["longest_wait"], validation["longest_wait_base"]
+    text = f"Its longest wait there is {round_duration(ours)}, against {round_duration(base)}."
+    starves = ours > LONGEST_MAY_GROW * base
+    yield plain(f"{text} Bound it with --starve.", "red") if starves else plain(text)
 
 
 def feature_contrasts(features: pl.DataFrame) -> Table:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 import numpy as np
@@ -104,15 +104,14 @@ def settle_settings(
         if takers and agent not in takers:
             raise InputError(f"{name} is a setting of {', '.join(takers)}, not of {agent}.")
         require_name("setting", name, [field.name for field in fields(AGENTS[agent])])
-    settings = replace(earlier.settings, **given) if earlier else AGENTS[agent](**given)
-    settings = replace(settings, base=str(settings.policy))
-    fixed = given.keys() - {"epochs"} if past else given.keys() & {"features"}
-    for name in fixed if earlier else ():
-        assert earlier
-        if (before := getattr(earlier.settings, name)) != getattr(settings, name):
+    if earlier is None:
+        return agent, AGENTS[agent](**given).changed({})
+    settings = earlier.settings.changed(given)
+    for name in sorted(asdict(settings).keys() - {"epochs"}) if past else {"features"} & {*given}:
+        if (before := getattr(earlier.settings, name)) != (now := getattr(settings, name)):
             rule = "Only the number of epochs can change on resuming" if past else "That must stay"
             raise InputError(
-                f"{earlier.label} was trained with {name} {before}, not {given[name]}. {rule}."
+                f"{earlier.label} was trained with {name} {before}, not {now}. {rule}."
             )
     return agent, settings
 

@@ -1,6 +1,7 @@
 """DRAS and IRLS: what they see, their rewards, and what they learn."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -127,21 +128,34 @@ def test_starve_is_part_of_the_base_and_binds_the_model(by_user):
     assert bide.replay(future, model)["start"].equals(bide.replay(future)["start"])
 
 
-@pytest.mark.parametrize(
-    "aim", [{"metric": "wait"}, {"reward": "paper", "weights": "0,1,0"}], ids=["wait", "paper"]
-)
-def test_a_reward_teaches_what_it_aims_at(by_user, aim):
-    past, future = by_user.split(0.5)
-    model = bide.train(past, "irls-0", **QUICK_PICKER, **aim, validation=0.01)
-    last = replace(
-        model, _checkpoint=model._checkpoint._replace(weights=model._checkpoint.learner["actor"])
+def test_the_reward_for_waits_rises_with_training(by_user):
+    learning, frozen = (
+        bide.train(by_user, "irls-0", **QUICK_PICKER, metric="wait", learning_rate=rate).curve
+        for rate in (0.015, 1e-7)
     )
-    features = bide.explain(last, future).rows_by_key("feature", named=True, unique=True)
-    print(features["width"])
-    if "metric" in aim:
-        assert bide.compare(future, ["easy", last])["mean_wait_ratio_high"][1] < 0.9
-    else:
-        assert features["width"]["preference"] > 0.5
+    assert (learning["reward"][5:] > frozen["reward"][5:]).all()
+
+
+def test_the_papers_weights_reach_the_learner(by_user):
+    use, width = (
+        bide.train(by_user, "dras", **TINY, reward="paper", weights=weights).curve["reward"]
+        for weights in ("0,0,1", (0, 1, 0))
+    )
+    assert (use > 0.7).all()
+    assert width.is_between(1 / 8, 2 / 8).all()
+
+
+def test_the_kept_weights_are_those_of_the_best_validated_epoch(by_user, picker):
+    with pytest.warns(bide.Caveat, match="was trained on"):
+        table = bide.compare(by_user.part(0.4, 0.5), [picker, "easy"], load=[0.95, 1, 1.05, 1.1])
+    found = picker.validation
+    assert found["model"] == picker.curve["validation"].min()
+    for rows, figure, longest in (
+        (table[::2], "model", "longest_wait"),
+        (table[1::2], "base", "longest_wait_base"),
+    ):
+        assert found[figure] == pytest.approx(rows["mean_bsld"].mean())
+        assert found[longest] == rows["max_wait"].max()
 
 
 def test_the_seed_decides_the_file_and_neither_threads_nor_an_interruption_do(log, tmp_path):
@@ -198,6 +212,15 @@ def test_a_machine_that_is_never_busy():
 def test_bad_settings(log, options, message):
     with pytest.raises(bide.InputError, match=message):
         bide.train(log, "irls", **options)
+
+
+def test_a_model_of_format_1_opens_whole_and_decides_as_it_did():
+    fixtures = Path(__file__).parents[2] / "fixtures"
+    model, log = bide.load(fixtures / "irls-v1.safetensors"), bide.read(fixtures / "small.swf")
+    assert (model.agent, model.base, len(model.curve)) == ("irls", "easy,starve=2d", 5)
+    with pytest.warns(bide.Caveat, match="trained on 300 of these 300"):
+        assert bide.replay(log, model)["wait"].sum() == 11409336
+    assert len(bide.train(log, resume=model, epochs=6).curve) == 6
 
 
 def test_explain_finds_what_matters(by_user, picker, cli, tmp_path):

@@ -97,7 +97,7 @@ def youngest(view):
 
 
 def test_starve_bounds_a_wait_that_the_worst_picks_make_endless():
-    rows = [(0, 10, 10, 4), (1, 10, 10, 4), *[(1 + 10 * n, 10, 10, 4) for n in range(500)]]
+    rows = [(0, 10, 10, 4), *[(1, 10, 10, 4)] * 2, *[(10 * n, 10, 10, 4) for n in range(1, 502)]]
     log = workload(rows, 4)
     assert picked(log, parse_policy("easy"), youngest).wait[1] > 5000
     assert picked(log, parse_policy("easy,starve=100s"), youngest).wait[1] == 119

@@ -58,7 +58,8 @@ class Model:
         checked = self.curve.drop_nulls("validation")
         best = checked.sort("validation", -pl.col("epoch")).row(0, named=True)
         model, base = best["validation"], best["validation_base"]
-        return {"epoch": best["epoch"], "model": model, "base": base, "beats_base": model < base}
+        found = {"epoch": best["epoch"], "model": model, "base": base, "beats_base": model < base}
+        return found | {key: best[key] for key in best if key.startswith("longest_wait")}
 
     def save(self, path: PathLike) -> None:
         tensors: dict[str, NDArray[Any]] = {

@@ -118,6 +118,7 @@ def _distribution(points: pl.DataFrame, colours: dict[str, str]) -> Any:
 def _powers(table: pl.DataFrame) -> dict[str, Any]:
     """An axis in powers of ten that also has room for zero."""
     largest = table["value"].to_numpy().max()
-    ticks = [0, *(10**power for power in range(17) if 10**power <= largest)]
+    powers = range(1, 17, 2) if largest > 10**4 else range(17)
+    ticks = [0, *(10**power for power in powers if 10**power <= largest)]
     axis = alt.Axis(values=ticks, labelExpr="format(datum.value, '~s')")
     return {"scale": alt.Scale(type="symlog"), "axis": axis}

@@ -1,6 +1,7 @@
 """How an inspector is trained."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from bide.batch.agents.checkpoint import Ids
 from bide.batch.agents.inspector.features import FEATURE_NAMES, FeatureSet, Metric
@@ -36,6 +37,11 @@ class InspectorSettings(Settings):
         require_name("reward", self.reward, REWARDS)
         require_name("init", self.init, ("rule", "random"))
         require_number("clip", self.clip, 0.001, 1)
+
+    def changed(self, given: dict[str, Any]) -> Self:
+        """With these settings, and the base as bide spells it."""
+        settings = replace(self, **given)
+        return replace(settings, base=str(settings.policy))
 
     @property
     def policy(self) -> Policy:

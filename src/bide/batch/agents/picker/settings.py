@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 from bide.batch.agents.checkpoint import Ids
 from bide.batch.agents.picker.features import feature_names
@@ -51,6 +51,12 @@ class PickerSettings(Settings):
                 raise InputError("weights are those of the paper's reward. Add --reward paper.")
         if self.horizon_seconds <= 0:
             raise InputError(f"horizon {quote(self.horizon)} is too short. Give at least 1s.")
+
+    def changed(self, given: dict[str, Any]) -> Self:
+        """With these settings, and the base as bide spells it, which takes in `starve`."""
+        unweighted: dict[str, Any] = {"weights": None} if given.get("reward") == "metric" else {}
+        settings = replace(self, **unweighted | given)
+        return replace(settings, base=str(settings.policy), starve=None)
 
     @property
     def policy(self) -> Policy:

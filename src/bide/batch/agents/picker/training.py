@@ -18,7 +18,7 @@ from bide.batch.agents.picker.rewards import Aim
 from bide.batch.agents.picker.rollout import CRITIC_INPUTS
 from bide.batch.agents.picker.settings import PickerSettings
 from bide.batch.agents.picker.walk import Walk
-from bide.batch.metrics import FIGURE_OF_METRIC, measure
+from bide.batch.metrics import FIGURE_OF_METRIC, Figures, measure
 from bide.batch.simulation import Driver, Simulator, classic_driver
 from bide.batch.workload import Workload
 from bide.durations import HOUR
@@ -37,9 +37,9 @@ _CRITIC = (CRITIC_INPUTS, 32, 16, 1)
 _EPOCHS_A_VALIDATION = 5
 _VALIDATION_LOADS = (0.95, 1, 1.05, 1.1)  # the figure of one replay turns on a few bad days
 _MOST_JOBS_VALIDATED = 20_000
+_VALIDATED = ("validation", "longest_wait", "validation_base", "longest_wait_base")
 _CURVE = pl.Schema(
-    {"epoch": pl.Int64()}
-    | dict.fromkeys(("reward", "oldest_rate", "validation", "validation_base"), pl.Float64())
+    {"epoch": pl.Int64()} | dict.fromkeys(("reward", "oldest_rate", *_VALIDATED), pl.Float64())
 )
 
 
@@ -53,16 +53,16 @@ def train_picker(
     validated = later.window(0, min(len(later), _MOST_JOBS_VALIDATED))
     trials = [validated.with_load(load) for load in _VALIDATION_LOADS]
 
-    def judge(driver: Driver) -> float:
-        return float(
-            np.mean(parallel_map(partial(figure, driver, settings.metric), trials, threads))
-        )
+    def judge(driver: Driver) -> tuple[float, float]:
+        found = parallel_map(partial(_replayed, driver), trials, threads)
+        figures = [getattr(each, FIGURE_OF_METRIC[settings.metric]) for each in found]
+        return float(np.mean(figures)), max(each.max_wait for each in found)
 
     base = judge(classic_driver(settings.policy))
 
     def validate(actor: Floats) -> dict[str, float]:
         ours = judge(picker_driver("", settings, actor, trainer.known))
-        return {"validation": ours, "validation_base": base}
+        return dict(zip(_VALIDATED, (*ours, *base), strict=True))
 
     if past and not past.epochs:
         reached = reached.after({"epoch": 0} | validate(reached.weights), reached.learner)
@@ -75,9 +75,8 @@ def train_picker(
         yield reached
 
 
-def figure(driver: Driver, metric: str, workload: Workload) -> float:
-    figures = measure(Simulator(workload, driver).replay(), workload.procs)
-    return float(getattr(figures, FIGURE_OF_METRIC[metric]))
+def _replayed(driver: Driver, workload: Workload) -> Figures:
+    return measure(Simulator(workload, driver).replay(), workload.procs)
 
 
 def _first_checkpoint(
@@ -158,6 +157,7 @@ def _usual_return(workload: Workload, settings: PickerSettings) -> float:
     jobs_ahead: float = max(1, len(recent) * min(1, settings.horizon_seconds / max(span, 1)))
     if settings.aim == Aim.PAPER:
         return jobs_ahead * sum(settings.paper_weights) / 40
-    base = max(1, figure(classic_driver(settings.policy), settings.metric, recent))
+    figures = _replayed(classic_driver(settings.policy), recent)
+    base = max(1.0, float(getattr(figures, FIGURE_OF_METRIC[settings.metric])))
     a_job = {Aim.BSLD: base, Aim.WAIT: base / HOUR, Aim.MAX_BSLD: base / jobs_ahead / 10}
     return jobs_ahead * a_job[settings.aim] / 4
