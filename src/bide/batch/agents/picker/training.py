@@ -152,12 +152,12 @@ class _Trainer:
 
 def _usual_return(workload: Workload, settings: PickerSettings) -> float:
     """A quarter of what the base loses within the horizon, since most days are quiet."""
-    recent = workload.window(0, min(len(workload), _MOST_JOBS_VALIDATED))
-    span = recent.jobs["submit"][-1] - recent.jobs["submit"][0]
-    jobs_ahead: float = max(1, len(recent) * min(1, settings.horizon_seconds / max(span, 1)))
+    some = workload.window(0, min(len(workload), _MOST_JOBS_VALIDATED))
+    span = some.jobs["submit"][-1] - some.jobs["submit"][0]
+    jobs_ahead: float = max(1, len(some) * min(1, settings.horizon_seconds / max(span, 1)))
     if settings.aim == Aim.PAPER:
         return jobs_ahead * sum(settings.paper_weights) / 40
-    figures = _replayed(classic_driver(settings.policy), recent)
+    figures = _replayed(classic_driver(settings.policy), some)
     base = max(1.0, float(getattr(figures, FIGURE_OF_METRIC[settings.metric])))
     a_job = {Aim.BSLD: base, Aim.WAIT: base / HOUR, Aim.MAX_BSLD: base / jobs_ahead / 10}
     return jobs_ahead * a_job[settings.aim] / 4
