@@ -82,6 +82,17 @@ def test_picking_the_oldest_is_easy_and_the_rewards_add_up_to_the_metric(log):
         assert (total, info["score"]) == (pytest.approx(-cost), info["base_score"])
 
 
+def test_a_base_with_limits_holds_its_head_as_the_picker_does(log):
+    info = play_picks(PickerEnv(log, "easy,user_procs=8"), lambda _: 0)[1]
+    assert info["score"] == info["base_score"]
+
+
+def test_later_jobs_can_have_the_slots_of_earlier_ones(log):
+    past, future = log.split(0.2)
+    assert PickerEnv(future).observation_space != PickerEnv(past).observation_space
+    assert PickerEnv(future, ids_from=past).observation_space == PickerEnv(past).observation_space
+
+
 def test_picking_by_a_feature_beats_easy(log):
     env = PickerEnv(log)
     request = env.feature_names.index("request")

@@ -10,15 +10,20 @@ from tests.reference.queueing import QueueScheduler
 class PickScheduler(QueueScheduler):
     picker: Callable | None = None
 
+    def starves(self, job):
+        return self.starve is not None and self.now - job.submit >= self.starve
+
     def pick(self, jobs):
         offered = [job for job in jobs if not self.passed_over(job)][:50]
         if not offered:
             return None
-        starves = self.starve is not None and self.now - offered[0].submit >= self.starve
-        return offered[0 if starves or len(offered) == 1 else self.picker(offered)]
+        return offered[0 if self.starves(offered[0]) or len(offered) == 1 else self.picker(offered)]
 
     def decide(self):
         if self.held and self.passed_over(self.held):
+            self.held = None
+        oldest = next((job for job in self.waiting if not self.passed_over(job)), None)
+        if self.held and self.starves(oldest):
             self.held = None
         while job := self.held or self.pick(self.waiting):
             self.held = None if self.fits(job) else job

@@ -11,7 +11,7 @@ LONGEST_MAY_GROW = 2
 
 def best_rival(rivals: Sequence[Row]) -> Row | None:
     """The lowest bsld among those that are clearly better and keep the longest wait in bounds."""
-    fair = [row for row in rivals if "predict=exact" not in row["policy"]] or rivals
+    fair = [row for row in rivals if not row["sees_run_times"]] or rivals
     return min(
         fair, key=lambda row: (not _is_better(row), _starves(row), row["mean_bsld"]), default=None
     )

@@ -51,7 +51,7 @@ def longest_waits(validation: Row) -> Iterator[Part]:
     ours, base = validation["longest_wait"], validation["longest_wait_base"]
     text = f"Its longest wait there is {round_duration(ours)}, against {round_duration(base)}."
     starves = ours > LONGEST_MAY_GROW * base
-    yield plain(f"{text} Bound it with --starve.", "red") if starves else plain(text)
+    yield plain(f"{text} A shorter --starve bounds it.", "red") if starves else plain(text)
 
 
 def feature_contrasts(features: pl.DataFrame) -> Table:

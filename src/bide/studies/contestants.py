@@ -68,10 +68,13 @@ def unfairness(model: Model, workload: Workload) -> Iterator[str]:
         )
     if model.trained_on["exact_requests"] and not workload.exact_requests:
         yield f"{model.label} was trained with exact requests, and now sees the users' own."
-    yield from gaps_in_ids(model, workload)
+    yield from notes_on_sight(model, workload)
 
 
-def gaps_in_ids(model: Model, workload: Workload) -> Iterator[str]:
+def notes_on_sight(model: Model, workload: Workload) -> Iterator[str]:
+    """What the model cannot see here, or sees and should not."""
+    if model.settings.policy.predict == "exact":
+        yield f"{model.label} sees true run times (predict=exact), as no real scheduler can."
     if isinstance(model.settings, PickerSettings) and model.settings.sees_ids:
         for gap in Known(**model._checkpoint.ids).gaps(workload):
             yield f"{model.label} goes by user and application, but {gap}."

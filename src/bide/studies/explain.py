@@ -12,7 +12,7 @@ from bide.report.page import Figure, Section
 from bide.report.pictures import check_chart_path, save_chart
 from bide.sources import PathLike
 from bide.studies.contest import Contest
-from bide.studies.contestants import Contestant, PolicyLike, gaps_in_ids, resolve
+from bide.studies.contestants import Contestant, PolicyLike, notes_on_sight, resolve
 from bide.studies.insights.insight import Insight
 from bide.studies.insights.picks import of_picker
 from bide.studies.insights.rejections import of_inspector
@@ -66,8 +66,8 @@ def run_explanation(
         found = of_picker(trial, model, model.settings, progress)
     else:
         found = of_inspector(trial, model, progress)
-    for gap in () if report else gaps_in_ids(model, trial.workload):  # a comparison warns too
-        caveat(gap)
+    for note in () if report else notes_on_sight(model, trial.workload):  # a comparison warns too
+        caveat(note)
     if out is not None or report:
         _draw(found, trial, model, out, report, progress)
     return found

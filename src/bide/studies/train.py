@@ -9,12 +9,12 @@ import numpy as np
 
 from bide.batch.agents.checkpoint import Checkpoint
 from bide.batch.agents.inspector.settings import InspectorSettings
-from bide.batch.agents.model import AGENTS, AnySettings, Model, load
+from bide.batch.agents.model import AGENTS, AnySettings, Model, jobs_seen, load
 from bide.batch.workload import Workload, fingerprints, require_workload
 from bide.errors import InputError, caveat, require_name
 from bide.progress import Progress, silent
 from bide.sources import PathLike
-from bide.studies.contestants import gaps_in_ids
+from bide.studies.contestants import notes_on_sight
 from bide.studies.simple import best_simple_policy
 from bide.writing import check_writable
 
@@ -52,7 +52,7 @@ def train(
     agent, chosen = settle_settings(agent, settings, past, start)
     if out is not None:
         check_writable(out)
-    chosen.split(workload)
+    _, validated = chosen.split(workload)
     label = f"{agent}({chosen.base})" if out is None else str(out)
     if past:
         _check_resuming(past, workload, chosen)
@@ -62,6 +62,11 @@ def train(
         simple = best_simple_policy(workload, chosen.metric, threads, progress)
     reached = past._checkpoint if past else None
     if start and not past:
+        if seen := jobs_seen(start, validated):
+            caveat(
+                f"{start.label} was trained on {seen:,} of the {len(validated):,} jobs of the "
+                "validation slice, which flatters it there. End with later jobs."
+            )
         marks = np.union1d(marks, start._fingerprints)
         trained_on["exact_requests"] |= start.trained_on["exact_requests"]
         reached = start._checkpoint._replace(curve=start.curve.clear())
@@ -80,8 +85,8 @@ def train(
         if model and out is not None:
             model.save(out)
     assert model
-    for gap in gaps_in_ids(model, workload):
-        caveat(gap)
+    for note in notes_on_sight(model, workload):
+        caveat(note)
     if not model.validation["beats_base"]:
         caveat(
             f"No epoch beat the base, {chosen.base}, on the validation slice. "

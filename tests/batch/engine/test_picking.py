@@ -100,11 +100,16 @@ def test_starve_bounds_a_wait_that_the_worst_picks_make_endless():
     rows = [(0, 10, 10, 4), *[(1, 10, 10, 4)] * 2, *[(10 * n, 10, 10, 4) for n in range(1, 502)]]
     log = workload(rows, 4)
     assert picked(log, parse_policy("easy"), youngest).wait[1] > 5000
-    assert picked(log, parse_policy("easy,starve=100s"), youngest).wait[1] == 119
+    assert picked(log, parse_policy("easy,starve=100s"), youngest).wait[1] == 109
+
+
+def test_a_starved_job_takes_the_reservation_from_a_younger_one():
+    rows = [(0, 7200, 7200, 6), (1, 100, 100, 10), (1, 100, 100, 6), (5000, 500_000, 500_000, 4)]
+    assert picked(workload(rows, 10), parse_policy("easy,starve=1h"), youngest).wait[1] == 7199
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_a_starved_job_waits_only_for_what_is_running_held_or_older(seed):
+def test_a_starved_job_waits_only_for_what_is_running_or_older(seed):
     rng = random.Random(seed)
     rows, procs = crowded_machine(rng, 80)
     log, bound = workload(rows, procs), 3 * rows[0][2]
@@ -112,7 +117,7 @@ def test_a_starved_job_waits_only_for_what_is_running_held_or_older(seed):
     start = got.submit + got.wait
     for job in np.flatnonzero(got.wait > bound):
         passers = (start >= got.submit[job] + bound) & (start < start[job]) & ~got.backfilled
-        assert passers[job + 1 :].sum() <= 1  # the one that was held already
+        assert passers[job + 1 :].sum() == 0
     at_once = picked(log, parse_policy("easy,starve=0s"), youngest)
     assert at_once.wait.tolist() == bide.replay(log)["wait"].to_list()
 

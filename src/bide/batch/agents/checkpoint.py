@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from bide.errors import InputError
 from bide.learn.dense import Floats
 
 Ids = Mapping[str, NDArray[np.int64]]
@@ -29,6 +30,8 @@ class Checkpoint(NamedTuple):
 
     def after(self, row: dict[str, Any], learner: dict[str, NDArray[Any]]) -> "Checkpoint":
         """One epoch on. Its actor is kept unless an earlier one did better in validation."""
+        if not np.isfinite(learner["actor"]).all():
+            raise InputError(f"training diverged in epoch {row['epoch']}. Lower --learning-rate.")
         best = "validation" in row and not (self.curve["validation"] < row["validation"]).any()
         curve = pl.concat([self.curve, pl.DataFrame([row], self.curve.schema)], rechunk=True)
         return Checkpoint(learner["actor"] if best else self.weights, learner, curve, self.ids)

@@ -17,7 +17,7 @@ from bide.batch.engine.queueing import begin, find_head
 from bide.batch.engine.reservations import backfill_in_plan, fits_plan, protect
 from bide.batch.engine.users import over_limit
 from bide.batch.engine.view import NEVER, NO_JOB, Phase, View
-from bide.batch.engine.waiting import hold
+from bide.batch.engine.waiting import hold, let_go
 from bide.compiled import inlined, outlined
 
 
@@ -26,6 +26,8 @@ def schedule(view: View) -> bool:
     """Go on with this instant. True if it stopped for a pick among `view.offered`."""
     memo = view.memo
     begin(view)
+    if memo.phase == Phase.STARTING and memo.held != NO_JOB and _older_job_starves(view):
+        let_go(view)
     while _offer(view):
         # Whatever the agent would do, a job that starves goes before any younger one.
         if memo.offered > 1 and offered_job(view, 0) >= memo.next_to_starve:
@@ -58,6 +60,18 @@ def pick(view: View, choice: int) -> None:
             protect(view)
         elif view.rules.plans:
             memo.phase = Phase.DONE.value
+
+
+@inlined
+def _older_job_starves(view: View) -> bool:
+    """Left without the reservation, it could lose its processors to any backfilled job."""
+    for position in range(1, size(view.queue)):
+        job = at(view.queue, position).job
+        if job >= min(view.memo.held, view.memo.next_to_starve):
+            break
+        if not over_limit(view, job):
+            return True
+    return False
 
 
 @inlined

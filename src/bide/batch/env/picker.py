@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bide.batch.agents.inspector.features import Metric
 from bide.batch.agents.inspector.rewards import score
 from bide.batch.agents.picker.features import observe
-from bide.batch.agents.picker.ids import NOBODY
+from bide.batch.agents.picker.ids import known_in
 from bide.batch.agents.picker.rewards import new_meter, read_meter, zero_meter
 from bide.batch.agents.picker.settings import IrlsSettings
 from bide.batch.engine.loop import State, Stop, advance, apply, restart
@@ -32,6 +32,7 @@ class PickerEnv(gymnasium.Env[Observation, Any]):
 
     An observation has a row of `features` and of `ids` for each, and an `action_mask`. The last
     step's info has `score` and `base_score`. `reset(options={"first": row})` chooses the run.
+    `ids_from` is the training workload, so that later jobs' ids get the same slots.
     """
 
     def __init__(
@@ -43,11 +44,12 @@ class PickerEnv(gymnasium.Env[Observation, Any]):
         reward: str = "metric",
         weights: Sequence[float] | None = None,
         episode_jobs: int = 256,
+        ids_from: Workload | None = None,
     ) -> None:
         jobs = workload if isinstance(workload, Workload) else read(workload)
         require_whole("episode_jobs", episode_jobs, 1, len(jobs))
         settings = IrlsSettings(base=base, metric=metric, reward=reward, weights=weights)
-        known = NOBODY.extended(jobs, with_ids=True)
+        known = known_in(jobs if ids_from is None else ids_from, with_ids=True)
         self.feature_names = settings.feature_names
         self.action_space = spaces.Discrete(OFFER)
         shape, slots = (OFFER, len(self.feature_names)), settings.layout(known).tables
@@ -87,7 +89,7 @@ class PickerEnv(gymnasium.Env[Observation, Any]):
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         if not self._playing:
             raise gymnasium.error.ResetNeeded("No episode is under way. Call reset().")
-        if action not in range(OFFER):
+        if np.ndim(action) or action not in range(OFFER):
             raise InputError(f"the action is a place from 0 to {OFFER - 1}, not {quote(action)}.")
         if not self.action_masks()[int(action)]:
             caveat("A masked action picks the oldest job. Sample with the observation's mask.")

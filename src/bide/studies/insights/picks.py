@@ -16,6 +16,7 @@ from bide.learn.dense import Floats
 from bide.learn.scorer import Scorer, Slots, score_rows, scorer
 from bide.progress import Progress
 from bide.report import learned
+from bide.report.parts import counted
 from bide.studies.contestants import driver_of
 from bide.studies.insights.insight import MOST_KEPT, Insight, Values, distributions, medians
 from bide.studies.trial import Trial
@@ -49,7 +50,9 @@ def of_picker(trial: Trial, model: Model, settings: PickerSettings, progress: Pr
     sample = _Sample(rng)
     outcome = trial.run(driver_of(model, sample.add), progress)
     if not sample.count:
-        raise InputError(f"{model.label} never had a choice among these jobs. Give more of them.")
+        raise InputError(
+            f"{model.label} never had a choice among these jobs, so there is nothing to explain."
+        )
     offers, known = sample.offers(), Known(**model._checkpoint.ids)
     network = scorer(model._checkpoint.weights, settings.layout(known))
     rows = {name: {"importance": x} for name, x in _importances(offers, network, settings, rng)}
@@ -67,7 +70,7 @@ def of_picker(trial: Trial, model: Model, settings: PickerSettings, progress: Pr
     rate = sample.oldest / sample.count
     facts = {"decisions": sample.count, "oldest_rate": rate}
     return Insight(
-        f"picked the oldest job in {rate:.1%} of {sample.count:,} decisions",
+        f"picked the oldest job in {rate:.1%} of {counted(sample.count, 'decision')}",
         facts | {"features": features.to_dicts(), "users": users},
         features,
         list(learned.favourites(features, users)),

@@ -9,6 +9,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from bide.batch.engine import profile
 from bide.batch.engine.lineup import at, size
 from bide.batch.engine.machine import earliest_fit, fits_now
 from bide.batch.engine.picking import offered_job
@@ -82,7 +83,7 @@ def _describe_machine(view: View, features: Floats) -> None:
     features[1] = machine.free / machine.procs
     features[2] = math.log(size(view.queue)) / _LOG_UNIT - 1
     held = view.memo.held
-    shadow = machine.now if held == NO_JOB else earliest_fit(view, view.jobs[held].procs)[0]
+    shadow = machine.now if held == NO_JOB else _next_fit(view, held)[0]
     features[3] = log_scale(shadow - machine.now) / 2
     free, position, time = machine.free, 0, float(machine.now)
     for part in range(1, QUANTILES + 1):
@@ -90,6 +91,16 @@ def _describe_machine(view: View, features: Floats) -> None:
             entry = at(view.running, position)
             free, position, time = free + entry.procs, position + 1, entry.key
         features[3 + part] = log_scale(time - machine.now) / 2
+
+
+@inlined
+def _next_fit(view: View, job: int) -> tuple[int, int]:
+    details = view.jobs[job]
+    time, free = earliest_fit(view, details.procs)
+    if len(view.downtime) > 0:
+        now = view.machine.now
+        time = max(time, profile.earliest(view.profile, details.procs, details.request, now))
+    return time, free
 
 
 @inlined
@@ -101,7 +112,7 @@ def _describe_job(view: View, job: int, priority: int, features: Floats) -> None
     features[2] = log_scale(now - details.submit)
     features[3] = priority / _PRIORITY_UNIT
     features[4] = fits
-    time, free = (now, view.machine.free) if fits else earliest_fit(view, details.procs)
+    time, free = (now, view.machine.free) if fits else _next_fit(view, job)
     features[5] = log_scale(time - now)
     features[6] = math.log(1.0 + 100 * max(0, free - details.procs) / view.machine.procs) / 2 - 1
     if len(features) > len(OF_A_JOB):

@@ -24,23 +24,21 @@ class Known(NamedTuple):
     user: Numbers
     application: Numbers
     queue: Numbers
-    machine: Numbers
-    """The size that the training log stated, if it did."""
+    site: Numbers
+    """The machine's size and the date of time 0, as the training log stated them, or 0."""
 
     def is_from_elsewhere(self, workload: Workload) -> bool:
-        """Archives number each site's users from 1, so that user 5 there is someone else."""
-        return bool(workload.stated_procs and (self.machine != workload.stated_procs).any())
+        """Archives number each log's users from 1, so that user 5 there is someone else."""
+        theirs = _site_of(workload)
+        return bool(((self.site != theirs) & (self.site != 0) & (theirs != 0)).any())
 
-    def extended(self, workload: Workload, with_ids: bool) -> "Known":
-        """With the busiest of the workload's other ids after these, so that no slot changes."""
+    def with_ids_of(self, workload: Workload) -> "Known":
+        """With the workload's other users and applications after these, so no slot changes."""
         lists = self._valid_in(workload)
-        for kind in KINDS if with_ids else ("queue",):
-            ids, jobs = np.unique(ids_of(workload, kind), return_counts=True)
-            new = (ids >= 0) & (jobs >= _FEWEST_JOBS) & ~np.isin(ids, lists[kind])
-            busiest = ids[new][np.argsort(-jobs[new], kind="stable")[: _MOST_NEW[kind]]]
-            lists[kind] = np.concatenate([lists[kind], np.sort(busiest)])
-        stated = workload.stated_procs
-        return Known(**lists, machine=np.array([stated], np.int64) if stated else self.machine)
+        for kind in KINDS[:2]:
+            lists[kind] = np.concatenate([lists[kind], _busiest(workload, kind, lists[kind])])
+        stated = _site_of(workload)
+        return Known(**lists, site=stated if stated.any() else self.site)
 
     def tags(self, workload: Workload) -> Slots:
         """A row a job, with its slot of each kind. An id that is not known has 0."""
@@ -60,7 +58,7 @@ class Known(NamedTuple):
             yield f"{workload.name} has no {'s or '.join(lacking)}s, so it does without"
         unknown = (self.tags(workload)[:, 0] == 0).mean()
         if "user" not in lacking and unknown > 0.5:
-            why = ", since the log is of another machine" * self.is_from_elsewhere(workload)
+            why = ", since the log is of another site" * self.is_from_elsewhere(workload)
             yield f"{unknown:.0%} of these jobs are of users that it does not know{why}"
 
     def _valid_in(self, workload: Workload) -> dict[str, Numbers]:
@@ -74,7 +72,26 @@ class Known(NamedTuple):
         }
 
 
-NOBODY = Known(*[np.zeros(0, np.int64)] * 4)
+def known_in(workload: Workload, with_ids: bool) -> Known:
+    """Queues rank by number. Names have no order, so the one whose jobs waited least is highest."""
+    nobody = np.zeros(0, np.int64)
+    queues = _busiest(workload, "queue", nobody)
+    if (queues >= FIRST_NAME).any():
+        ids, waits = ids_of(workload, "queue"), workload.jobs["recorded_wait"].fill_null(0)
+        means = [waits.to_numpy()[ids == queue].mean() for queue in queues]
+        queues = queues[np.argsort(-np.array(means), kind="stable")]
+    known = Known(nobody, nobody, queues, _site_of(workload))
+    return known.with_ids_of(workload) if with_ids else known
+
+
+def _busiest(workload: Workload, kind: str, but: Numbers) -> Numbers:
+    ids, jobs = np.unique(ids_of(workload, kind), return_counts=True)
+    new = (ids >= 0) & (jobs >= _FEWEST_JOBS) & ~np.isin(ids, but)
+    return np.sort(ids[new][np.argsort(-jobs[new], kind="stable")[: _MOST_NEW[kind]]])
+
+
+def _site_of(workload: Workload) -> Numbers:
+    return np.array([workload.stated_procs or 0, workload.origin or 0], np.int64)
 
 
 def ids_of(workload: Workload, kind: str) -> Numbers:

@@ -1,6 +1,5 @@
 """How DRAS and IRLS are trained. The three agents differ only in what they see."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -67,9 +66,11 @@ class PickerSettings(Settings):
                 f"base '{policy}': this agent picks among the oldest jobs, and backfills as easy "
                 f"does. Use easy, with no order, and any of {', '.join(_OPTIONS_OF_A_BASE[:-1])}."
             )
-        if self.starve is None:
-            return policy
-        return replace(policy, starve=parse_policy(f"easy,starve={self.starve}").starve)
+        if self.starve is not None:
+            bound = None if self.starve == "none" else _seconds("starve", self.starve)
+            policy = replace(policy, starve=bound)
+        # Limits can bring an older job back, and then holding the reservation makes a difference.
+        return replace(policy, commit=bool(policy.commit or policy.user_jobs or policy.user_procs))
 
     @property
     def aim(self) -> Aim:
@@ -81,7 +82,7 @@ class PickerSettings(Settings):
 
     @property
     def horizon_seconds(self) -> int:
-        return parse_duration(str(self.horizon))
+        return _seconds("horizon", self.horizon)
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -103,11 +104,18 @@ class IrlsSettings(UncalibratedSettings):
     calibrates = True
 
 
+def _seconds(name: str, given: object) -> int:
+    try:
+        return parse_duration(str(given))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
 def _three_weights(given: str | Sequence[float]) -> tuple[float, ...]:
     try:
         weights = tuple(map(float, given.split(",") if isinstance(given, str) else given))
     except (TypeError, ValueError):
         weights = ()
-    if len(weights) != 3 or min(weights) < 0 or not 0 < sum(weights) < math.inf:
-        raise InputError(f"weights {quote(given)}: give three numbers from 0, like 0.5,0.25,0.25.")
+    if len(weights) != 3 or not all(0 <= each <= 100 for each in weights) or not any(weights):
+        raise InputError(f"weights {quote(given)}: give three numbers to 100, like 0.5,0.25,0.25.")
     return weights

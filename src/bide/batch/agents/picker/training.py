@@ -13,7 +13,7 @@ import polars as pl
 from bide.batch.agents.checkpoint import Checkpoint
 from bide.batch.agents.picker.driving import picker_driver
 from bide.batch.agents.picker.experience import experience
-from bide.batch.agents.picker.ids import NOBODY, Known
+from bide.batch.agents.picker.ids import Known, known_in
 from bide.batch.agents.picker.rewards import Aim
 from bide.batch.agents.picker.rollout import CRITIC_INPUTS
 from bide.batch.agents.picker.settings import PickerSettings
@@ -83,15 +83,18 @@ def _first_checkpoint(
     workload: Workload, settings: PickerSettings, start: Checkpoint | None
 ) -> Checkpoint:
     """From nothing, or from another model with this workload's new ids taken in."""
-    before = Known(**start.ids) if start else NOBODY
-    known = before.extended(workload, settings.sees_ids)
-    layout = settings.layout(known)
     if start:
-        actor = with_more_slots(start.weights, settings.layout(before), layout.tables)
+        before = Known(**start.ids)
+        known = before.with_ids_of(workload) if settings.sees_ids else before
+        tables = settings.layout(known).tables
+        actor = with_more_slots(start.weights, settings.layout(before), tables)
         learner = learner_of(actor, start.learner["critic"])
     else:
-        rng = np.random.default_rng([settings.seed, 0])
-        learner = a2c.new_learner(a2c.Shape(layout, _CRITIC), rng)
+        known, rng = (
+            known_in(workload, settings.sees_ids),
+            np.random.default_rng([settings.seed, 0]),
+        )
+        learner = a2c.new_learner(a2c.Shape(settings.layout(known), _CRITIC), rng)
     return Checkpoint(learner.actor, learner._asdict(), _CURVE.to_frame(), known._asdict())
 
 
