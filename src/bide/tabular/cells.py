@@ -61,4 +61,6 @@ def by_unique(values: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> p
         return converted.clear(len(values))
     if len(distinct) == 1 and not values.has_nulls():
         return converted.new_from_index(0, len(values))
+    if values.dtype == pl.String:  # quicker than a join
+        return converted.gather(values.cast(pl.Enum(distinct)).to_physical()).alias(values.name)
     return values.replace_strict(distinct, converted, default=None, return_dtype=converted.dtype)
