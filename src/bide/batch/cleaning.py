@@ -12,7 +12,7 @@ from bide.batch.limits import EPOCH_TIMES_FROM, MAX_PROCS
 from bide.batch.occupancy import occupancy
 from bide.batch.scope import Scope
 from bide.batch.workload import UNITS, Workload
-from bide.errors import InputError, caveat, require_name
+from bide.errors import InputError, caveat, quote, require_name
 
 NO_REQUEST = "no request, so the run time stands in"
 NO_LIMIT = "no limit, so the partition's longest stands in"
@@ -115,7 +115,8 @@ def _in_partitions(partitions: pl.Series, name: str, scope: Scope) -> Mask:
         raise InputError(f"{name} has no partitions, or no job in any ran. Drop --partition.")
     for wanted in scope.partitions:
         if wanted not in known:
-            require_name("partition", wanted, known[:_MOST_PARTITIONS_NAMED].to_list())
+            shown = [quote(each)[1:-1] for each in known[:_MOST_PARTITIONS_NAMED]]
+            require_name("partition", wanted, [each for each in shown if each != wanted])
     return names.is_in(scope.partitions).fill_null(False).to_numpy()
 
 

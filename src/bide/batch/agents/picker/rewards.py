@@ -13,10 +13,10 @@ from bide.batch.engine.truth import run_time
 from bide.batch.engine.view import NOT_STARTED
 from bide.batch.metrics import BSLD_FLOOR, bounded_slowdown
 from bide.compiled import inlined, kernel
-from bide.durations import HOUR
 from bide.learn.dense import Floats
 
 CRITIC_EXTRAS = 5
+HOUR = 3600  # compiled code may read constants only from modules in its cache key
 _READING = np.dtype([("time", "i8"), ("arrived", "i8"), ("pending", "i8"), ("worst", "f8")])
 
 

@@ -127,7 +127,7 @@ class _Trainer:
             critic = dense(learner.critic, self._shape.critic)
             found = experience(played, critic, settings, self._scale)
             tally[place] += (
-                sum(episode.trace.rewards[1:].sum() for episode in played),
+                sum(episode.trace.rewards.sum() for episode in played),
                 sum(episode.jobs for episode in played),
                 (found.actions == 0).sum(),
                 len(found.actions),
