@@ -94,6 +94,19 @@ def test_the_nodes_give_the_machine(site, cli, tmp_path, flags, procs):
     assert (found["site"]["policy"], found["fidelity"]["policy"]) == (own, own)
 
 
+@pytest.mark.parametrize(
+    ("nodes", "limit"),
+    [("n[1-9999][1-9999]", "1,000,000 nodes"), ("n" * 9999 + "[1-999999]", "255")],
+    ids=["many", "long"],
+)
+def test_a_list_of_nodes_cannot_fill_the_memory(site, cli, tmp_path, nodes, limit):
+    site(f"NodeName={nodes}")
+    (tmp_path / "log").write_text(listing({}))
+    assert cli("describe", tmp_path / "log", "--slurm-config", tmp_path / "slurm.conf").refused(
+        limit
+    )
+
+
 def test_what_scontrol_shows(shared):
     site = bide.read_slurm_config(shared / "data" / "slurm-22.05" / "scontrol_show_config.txt")
     assert site.policy == f"easy:multifactor,{BACKFILL},age=10000,size=0,fairshare=0,max_age=10m"

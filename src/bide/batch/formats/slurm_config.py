@@ -12,6 +12,7 @@ from bide.sources import PathLike
 
 _MOST_LINES = 200_000
 _MOST_NODES = 1_000_000
+_LONGEST_NAME = 255
 _MOST_FILES = 1000
 _TELLING = re.compile(
     r"\s*(ClusterName|Slurmctld|ControlMachine|Scheduler|Priority|SelectType|NodeName|PartitionName"
@@ -173,6 +174,8 @@ def _hosts(setting: Setting) -> list[str]:
             count = sum(max(0, high - int(low) + 1) for low, high in spans) or 1
             if len(hosts) + len(names) * count > _MOST_NODES:
                 setting.refuse(f"a list of at most {_MOST_NODES:,} nodes")
+            if len(names[0]) + len(text) > _LONGEST_NAME:
+                setting.refuse(f"names of at most {_LONGEST_NAME} characters")
             ends = [
                 str(n).zfill(len(low)) for low, high in spans for n in range(int(low), high + 1)
             ]
