@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from bide.batch.site import read_slurm_config
     from bide.batch.synthetic import generate
     from bide.batch.workload import Workload
+    from bide.papers.reproduce import reproduce
     from bide.studies.advice.advise import Advice, advise
     from bide.studies.compare import compare
     from bide.studies.demo import demo
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from bide.studies.explain import explain
     from bide.studies.fidelity import fidelity
     from bide.studies.replay import replay
+    from bide.studies.sweep.sweep import sweep
     from bide.studies.train import train
     from bide.studies.why import why
 
@@ -56,7 +58,9 @@ __all__ = [
     "read",
     "read_slurm_config",
     "replay",
+    "reproduce",
     "slurm",
+    "sweep",
     "tasks",
     "train",
     "why",
@@ -75,6 +79,7 @@ _HOMES = {
     "batch.site": ("read_slurm_config",),
     "batch.synthetic": ("generate",),
     "batch.workload": ("Workload",),
+    "papers.reproduce": ("reproduce",),
     "studies.advice.advise": ("Advice", "advise"),
     "studies.compare": ("compare",),
     "studies.demo": ("demo",),
@@ -82,6 +87,7 @@ _HOMES = {
     "studies.explain": ("explain",),
     "studies.fidelity": ("fidelity",),
     "studies.replay": ("replay",),
+    "studies.sweep.sweep": ("sweep",),
     "studies.train": ("train",),
     "studies.why": ("why",),
 }

@@ -103,7 +103,7 @@ def source_key(package: Path) -> str:
     digest.update(b"checked" if numba.config.BOUNDSCHECK else b"unchecked")
     for path in sorted(package.rglob("*.py")):
         source = path.read_bytes()
-        if b"bide.compiled" in source:
+        if b"bide.compiled" in source or path.name == "linking.py":
             digest.update(source)
     return digest.hexdigest()[:16]
 

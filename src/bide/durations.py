@@ -8,7 +8,7 @@ from bide.errors import InputError, quote
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86_400, 604_800
 _UNITS = {"w": WEEK, "d": DAY, "h": HOUR, "m": MINUTE, "s": 1}
 _TERM = r"([0-9]{1,12}(?:\.[0-9]{1,12})?)([wdhms])"
-_LONGEST = 36_500 * DAY
+LONGEST = 36_500 * DAY
 
 
 def parse_duration(text: str) -> int:
@@ -16,7 +16,7 @@ def parse_duration(text: str) -> int:
     terms = text.lower() + ("s" if text.isdigit() else "")
     if re.fullmatch(f"(?:{_TERM})+", terms):
         seconds = sum(Fraction(size) * _UNITS[unit] for size, unit in re.findall(_TERM, terms))
-        if seconds.denominator == 1 and seconds <= _LONGEST:
+        if seconds.denominator == 1 and seconds <= LONGEST:
             return int(seconds)
     raise InputError(
         f"{quote(text)} is not a duration of whole seconds, up to 100 years. "
@@ -36,3 +36,14 @@ def round_duration(seconds: float) -> str:
         if abs(seconds) >= shown_from * size:
             return f"{seconds / size:,.1f} {unit}"
     return f"{seconds:.0f} s"
+
+
+def period(name: str, given: object, least: int = 1) -> int:
+    """The seconds of a setting, with its name in any error."""
+    try:
+        seconds = parse_duration(str(given))
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    if seconds < least:
+        raise InputError(f"{name}: {quote(given)} is too short. Give at least {least}s.")
+    return seconds

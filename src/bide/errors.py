@@ -3,12 +3,16 @@
 import difflib
 import math
 import numbers
+import os
+import sys
 import sysconfig
 import traceback
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+_PACKAGE = f"{Path(__file__).parent}{os.sep}"
 
 
 class InputError(ValueError):
@@ -19,12 +23,25 @@ class UnknownFormatError(InputError):
     """The file is not of the kind that is wanted at all. In a folder, it is passed over."""
 
 
+class NoJobsError(InputError):
+    """The log is sound, but none of its rows is a job that can be replayed."""
+
+
 class Caveat(UserWarning):
     """The work went on, but something limits how far its result can be trusted."""
 
 
 def caveat(message: str) -> None:
-    warnings.warn(message, Caveat, stacklevel=3)
+    """It points at the user's own line, however deep in bide it arose."""
+    frames = enumerate(traceback.walk_stack(sys._getframe()), 1)
+    theirs = (at for at, (frame, _) in frames if not frame.f_code.co_filename.startswith(_PACKAGE))
+    warnings.warn(message, Caveat, stacklevel=next(theirs, 1))
+
+
+def is_installed(file: str) -> bool:
+    """Whether a source file is bide's, Python's or a library's, and so not the user's own."""
+    libraries = map(sysconfig.get_path, ("stdlib", "purelib", "platlib"))
+    return file.startswith((_PACKAGE, *libraries, "<frozen"))
 
 
 def quote(value: object, limit: int = 60) -> str:
@@ -44,13 +61,8 @@ def in_users_code(what: str) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        installed = (
-            str(Path(__file__).parent),
-            *map(sysconfig.get_path, ("stdlib", "purelib")),
-            "<frozen",
-        )
         frames = traceback.extract_tb(error.__traceback__)
-        theirs = [frame for frame in frames if not frame.filename.startswith(installed)]
+        theirs = [frame for frame in frames if not is_installed(frame.filename)]
         where = f"{theirs[-1].filename}, line {theirs[-1].lineno}: " if theirs else ""
         raise InputError(f"{where}{what} raised {type(error).__name__}: {error}") from error
 
@@ -79,6 +91,11 @@ def require_number(name: str, value: object, low: float, high: float) -> None:
     number = float(value) if isinstance(value, numbers.Real) else math.nan
     if not low <= number <= high:
         raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {quote(value)}.")
+
+
+def require_bool(name: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise InputError(f"{name} must be True or False, not {quote(value)}.")
 
 
 def require_seed(seed: object) -> None:

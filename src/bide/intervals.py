@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 FEWEST_UNITS = 5
 _RESAMPLES = 2000
 _DRAWS_AT_ONCE = 1_000_000
+_Z, _T_OF_FEW = 1.959964, (12.706, 4.303, 3.182, 2.776)
 
 Values = NDArray[np.float64]
 
@@ -48,13 +49,39 @@ def paired_intervals(ours: Values, theirs: Values, counts: Values, seed: int) ->
     return Intervals((low, high), (math.exp(log_low), math.exp(log_high)))
 
 
+def change_columns(
+    name: str, diff: float | None, ratio: float | None, bounds: Intervals
+) -> dict[str, float | None]:
+    """NAME_diff and NAME_ratio, each with its _low and _high."""
+    found: dict[str, float | None] = {}
+    for kind, value, interval in zip(("diff", "ratio"), (diff, ratio), bounds, strict=True):
+        low, high = interval or (None, None)
+        found |= {f"{name}_{kind}": value, f"{name}_{kind}_low": low, f"{name}_{kind}_high": high}
+    return found
+
+
+def margin_of_mean(values: Values) -> float:
+    """Half of Student's 95% interval, for two or more independent values."""
+    return _students_t(len(values) - 1) * float(values.std(ddof=1)) / math.sqrt(len(values))
+
+
+def _students_t(freedom: int) -> float:
+    """Its 97.5% quantile. Past the table, the series is within 1%."""
+    if freedom <= len(_T_OF_FEW):
+        return _T_OF_FEW[freedom - 1]
+    return _Z * _t_over_z(freedom)
+
+
+def _t_over_z(freedom: int) -> float:
+    return 1 + (_Z**2 + 1) / (4 * freedom) + (5 * _Z**4 + 16 * _Z**2 + 3) / (96 * freedom**2)
+
+
 def _interval(values: Values, draws: int) -> tuple[float, float]:
     """From the observed value, which comes first, and the resampled ones.
 
     Percentiles of few draws are too narrow, by Student's t over z and by Bessel's factor.
     """
-    z, freedom = 1.959964, draws - 1
-    t_over_z = 1 + (z**2 + 1) / (4 * freedom) + (5 * z**4 + 16 * z**2 + 3) / (96 * freedom**2)
+    freedom = draws - 1
     reach = np.quantile(values[1:], [0.025, 0.975]) - values[0]
-    low, high = values[0] + reach * t_over_z * math.sqrt(draws / freedom)
+    low, high = values[0] + reach * _t_over_z(freedom) * math.sqrt(draws / freedom)
     return float(low), float(high)

@@ -12,13 +12,13 @@ def jobs_in_fraction(fraction: float, jobs: int) -> int:
     return math.floor(Fraction(str(float(fraction))) * jobs)
 
 
-def parse_part(text: str) -> tuple[float, float]:
+def parse_part(text: str, flag: str = "--part") -> tuple[float, float]:
     with suppress(ValueError):
         begin, end = text.split(":")
         bounds = float(begin or 0), float(end or 1)
         if 0 <= bounds[0] < bounds[1] <= 1:
             return bounds
     raise InputError(
-        f"--part {quote(text)}: give two fractions from 0 to 1, the smaller first, "
+        f"{flag} {quote(text)}: give two fractions from 0 to 1, the smaller first, "
         "like 0:0.2 or 0.2:1."
     )

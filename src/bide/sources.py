@@ -40,6 +40,8 @@ class Source(NamedTuple):
 def open_binary(path: PathLike) -> io.BufferedReader:
     try:
         return Path(path).open("rb")
+    except TypeError:
+        raise InputError(f"{quote(path)} is not a path. Name a file.") from None
     except FileNotFoundError:
         raise InputError(f"{path}: no such file. Check the path.") from None
     except IsADirectoryError:

@@ -1,10 +1,12 @@
-"""Specs of the form `NAME[,option=value]...`, whose values are numbers."""
+"""Specs of the form `NAME[,option=value]...`, whose values are numbers, and models' paths."""
 
 import math
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from bide.errors import InputError, quote, require_name
+from bide.sources import PathLike
 
 
 class Option(NamedTuple):
@@ -59,3 +61,16 @@ def _value(name: str, option: Option, text: str) -> float:
             f"{name} must be {kind} from {option.low:g} to {option.high:g}, not {quote(text)}."
         )
     return value + 0.0
+
+
+def may_be_path(text: str) -> bool:
+    """Whether what is no policy spec was meant as a model's path."""
+    try:
+        return "/" in text or text.lower().endswith(".safetensors") or Path(text).is_file()
+    except (OSError, ValueError):
+        return False
+
+
+def as_policy(path: PathLike) -> str:
+    """So that it cannot read as a spec."""
+    return str(path) if "." in str(path) or "/" in str(path) else f"./{path}"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from bide.compression import COMPRESSIONS
-from bide.errors import InputError
+from bide.errors import InputError, quote
 
 _drafts: set[Path] = set()
 
@@ -19,6 +19,19 @@ def check_writable(path: str | os.PathLike[str]) -> None:
     draft, file = _open_draft(Path(path))
     file.close()
     _discard(draft)
+
+
+def make_folder(path: str | os.PathLike[str]) -> Path:
+    """With its parents, if it is not there yet."""
+    if not isinstance(path, str | os.PathLike) or not os.fspath(path):
+        raise InputError(f"{quote(path)} is not a path. Name a folder to write in.")
+    try:
+        Path(path).mkdir(parents=True, exist_ok=True)
+    except FileExistsError:
+        raise InputError(f"{path}: this is a file. Name a folder to write in.") from None
+    except OSError as error:
+        raise _unwritable(Path(path), error) from None
+    return Path(path)
 
 
 def format_suffix(path: str | os.PathLike[str], known: Collection[str]) -> str:

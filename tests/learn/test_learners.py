@@ -9,7 +9,7 @@ import pytest
 from bide.learn import dense_jax, ppo
 from bide.learn.advantage import Experience, fill_advantages
 from bide.learn.dense import dense, forward_rows, weight_count
-from bide.learn.sampling import sample
+from bide.sampling import sample
 
 
 def outputs(weights, sizes, inputs):

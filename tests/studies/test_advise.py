@@ -9,7 +9,7 @@ import pytest
 import bide
 from bide.batch.formats.slurm_config import read_config
 from bide.batch.policy import Policy, parse_policy
-from bide.batch.site_lines import config_lines
+from bide.batch.site_config import config_lines
 from bide.studies.advice import candidates
 from bide.studies.advice.race import Standing, winner
 from tests.helpers import swf_row, workload

@@ -12,7 +12,8 @@ from bide.batch.limits import EPOCH_TIMES_FROM, MAX_PROCS
 from bide.batch.occupancy import occupancy
 from bide.batch.scope import Scope
 from bide.batch.workload import UNITS, Workload
-from bide.errors import InputError, caveat, quote, require_name
+from bide.errors import InputError, NoJobsError, caveat, quote, require_name
+from bide.wording import counted
 
 NO_REQUEST = "no request, so the run time stands in"
 NO_LIMIT = "no limit, so the partition's longest stands in"
@@ -132,14 +133,14 @@ def _dates(
 
 def _no_jobs(name: str, skipped: Mapping[str, int]) -> InputError:
     if not skipped:
-        return InputError(
+        return NoJobsError(
             f"{name}: the file has no job rows. Export a span of time in which jobs ran."
         )
     reasons = "; ".join(f"{count:,}: {reason}" for reason, count in skipped.items())
     fix = "Export a span of time in which jobs ran and ended"
     if TOO_WIDE in skipped:
         fix = "Check the machine size (--procs)"
-    return InputError(f"{name}: no row is a job that can be replayed ({reasons}). {fix}.")
+    return NoJobsError(f"{name}: no row is a job that can be replayed ({reasons}). {fix}.")
 
 
 def _none_in_dates(
@@ -240,7 +241,7 @@ def _warn_of_vast_requests(columns: Columns, name: str) -> None:
 
 def _warn_of(adjusted: Mapping[str, int], name: str, jobs: int) -> None:
     def of_all(reason: str) -> str:
-        return f"{adjusted[reason]:,} of {jobs:,} jobs in {name}"
+        return f"{adjusted[reason]:,} of {counted(jobs, 'job')} in {name}"
 
     if NO_REQUEST in adjusted:
         caveat(

@@ -43,7 +43,9 @@ def utc_offset(timezone: str | None, seconds: int) -> int:
     return int(clock.dt.epoch("s")[0]) - seconds
 
 
-def parse_when(option: str, given: Moment, timezone: str | None) -> When:
+def parse_when(
+    option: str, given: Moment, timezone: str | None, span: str = "the time since the log began"
+) -> When:
     text = str(given).strip()
     try:
         if re.fullmatch("[0-9]{1,12}", text) and int(text) <= MAX_TIME:
@@ -54,7 +56,7 @@ def parse_when(option: str, given: Moment, timezone: str | None) -> When:
     except ValueError:
         raise InputError(
             f"{option} {quote(text)}: write a date like 2024-03-01 or 2024-03-01T08:00, "
-            "or the time since the log began, like 30d."
+            f"or {span}, like 30d."
         ) from None
     if moment.tzinfo is None and timezone is not None:
         zoned = pl.Series([moment]).dt.replace_time_zone(

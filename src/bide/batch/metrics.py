@@ -1,6 +1,7 @@
 """What a schedule costs the people who wait."""
 
 import math
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,12 @@ from bide.durations import HOUR
 
 FIGURE_OF_METRIC = {"bsld": "mean_bsld", "wait": "mean_wait", "max_bsld": "max_bsld"}
 BSLD_FLOOR = 10
+
+
+class Metric(IntEnum):
+    BSLD = 0
+    WAIT = 1
+    MAX_BSLD = 2
 
 
 class Schedule(NamedTuple):

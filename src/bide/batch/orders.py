@@ -57,6 +57,15 @@ class Order:
     def __repr__(self) -> str:
         return f"<Order {self.name}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Machine code cannot be sent, so another process compiles a user's key again."""
+        return (order, (self._key,)) if self.own_key else (_built_in, (self.name,))
+
+    @property
+    def own_key(self) -> Key | None:
+        """The function, if a user wrote it."""
+        return None if self.name in _BUILT_IN else self._key
+
     @property
     def address(self) -> int:
         """Where the machine code is. It stays there as long as this object lives."""
@@ -178,6 +187,10 @@ def order(key: Key) -> Order:
         made = Order(key, changes=True, code=_compile(key, sees_wait=True))
     ORDERS[name] = made
     return made
+
+
+def _built_in(name: str) -> Order:
+    return ORDERS[name]
 
 
 def _entry_point(key: Key) -> Callable[..., float]:

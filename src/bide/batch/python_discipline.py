@@ -16,6 +16,7 @@ from bide.batch.engine.view import NEVER, NO_JOB, View
 from bide.batch.limits import MAX_TIME
 from bide.compiled import bound, kernel
 from bide.errors import InputError, in_users_code, quote
+from bide.wording import counted
 
 _INSTANTS_A_PAUSE = 50
 _MOST_IDLE_CALLS = 100_000
@@ -165,7 +166,7 @@ class PythonDiscipline:
         if not seen.fits(job):
             raise InputError(
                 f"discipline {self._name!r} started job {job.id} at time {seen.now}, which does "
-                f"not fit: it needs {job.procs} processors, and {seen.free} are free. "
+                f"not fit: it needs {counted(job.procs, 'processor')}, and {seen.free} are free. "
                 "Ask state.fits(job), and yield jobs one at a time."
             )
         self._apply(self._state, job._index)

@@ -10,12 +10,11 @@ import polars as pl
 from bide.batch.formats.slurm_config import Config, Setting, Settings, read_config
 from bide.batch.orders import ORDERS
 from bide.batch.policy import Policy
-from bide.durations import DAY, MINUTE, WEEK
+from bide.durations import LONGEST, MINUTE, WEEK
 from bide.sources import PathLike
 from bide.tabular.numbers import clock_seconds
 
 LARGEST_PRIORITY = 2**32 - 1
-_NEVER = 36_500 * DAY
 _WEIGHTS = {
     "age": "priorityweightage",
     "size": "priorityweightjobsize",
@@ -130,7 +129,7 @@ def _with_priority(policy: Policy, settings: Settings, unmodelled: dict[str, str
         **weights,  # type: ignore[arg-type]
         favor=favor if weights["size"] else "large",
         max_age=_duration(settings.get("prioritymaxage")) or 1,
-        half_life=(_duration(settings.get("prioritydecayhalflife")) or _NEVER)
+        half_life=(_duration(settings.get("prioritydecayhalflife")) or LONGEST)
         if weights["fairshare"]
         else WEEK,
     )
@@ -172,9 +171,9 @@ def _duration(setting: Setting | None) -> int:
     if setting is None:
         return WEEK
     if setting.value.lower() in ("infinite", "unlimited"):
-        return _NEVER
+        return LONGEST
     text = setting.value + (":00" if setting.value.isdigit() else "")
     seconds = clock_seconds(pl.Series([text]))[0]
     if seconds is None:
         setting.refuse("minutes, or a time like 7-0 or 12:00:00")
-    return int(min(seconds, _NEVER))
+    return int(min(seconds, LONGEST))

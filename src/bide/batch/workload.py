@@ -16,6 +16,7 @@ from bide.batch.limits import MAX_PROCS, MAX_ROWS, MAX_TIME
 from bide.errors import InputError, caveat, quote, require_number, require_seed, require_whole
 from bide.portions import jobs_in_fraction
 from bide.sources import PathLike
+from bide.wording import counted
 
 UNITS = {"cpus": "processors", "nodes": "nodes", "gpus": "GPUs"}
 
@@ -58,7 +59,8 @@ class Workload:
 
     def __repr__(self) -> str:
         return (
-            f"<Workload {self.name}: {len(self):,} jobs on {self.procs:,} {UNITS[self.resource]}>"
+            f"<Workload {self.name}: {counted(len(self), 'job')} on "
+            f"{counted(self.procs, UNITS[self.resource])}>"
         )
 
     def part(self, begin: float, end: float) -> "Workload":
@@ -68,8 +70,8 @@ class Workload:
         first, stop = jobs_in_fraction(begin, len(self)), jobs_in_fraction(end, len(self))
         if first >= stop:
             raise InputError(
-                f"part {begin:g}:{end:g} holds none of the {len(self):,} jobs of {self.name}. "
-                "Give a wider part, with the smaller fraction first."
+                f"part {begin:g}:{end:g} holds none of the {counted(len(self), 'job')} of "
+                f"{self.name}. Give a wider part, with the smaller fraction first."
             )
         return self.window(first, stop - first)
 
@@ -99,7 +101,7 @@ class Workload:
         require_whole("procs", procs, 1, MAX_PROCS)
         if procs < self.procs and (self.jobs["procs"] > procs).any():
             raise InputError(
-                f"{self.name} has jobs wider than {procs:,} processors. "
+                f"{self.name} has jobs wider than {counted(procs, 'processor')}. "
                 f"Read it with procs={procs}, which skips and counts them."
             )
         return self if procs == self.procs else replace(self, procs=int(procs), sized_by="option")
@@ -108,6 +110,8 @@ class Workload:
         """The same jobs, with a file or with rows of begin, end and processors out of service."""
         if isinstance(downtime, str | os.PathLike):
             downtime = read_downtime(downtime, self.zero, self.origin, self.timezone)
+        if not isinstance(downtime, Iterable):
+            raise InputError(f"downtime {quote(downtime)} is not a file or a list of rows.")
         rows = []
         for row in downtime:
             if not isinstance(row, Sized) or len(row) != 3:
@@ -128,7 +132,10 @@ class Workload:
         return replace(self, jobs=self.jobs.with_columns(request="run"), exact_requests=True)
 
     def anonymized(self) -> "Workload":
-        """The same jobs with `user1`, `user2` and so on for names. Every replay stays the same."""
+        """The same jobs with `user1`, `user2` and so on for names. Every replay stays the same.
+
+        For that, the `logged_` columns of `jobs` keep the ids, so drop them before sharing it.
+        """
         jobs = self.jobs
         names = {name: name + in_turn(jobs[name]).cast(pl.String) for name in NAMED if name in jobs}
         numbers = {f"logged_{name}": numbers_of(self, name) for name in names}
@@ -185,8 +192,9 @@ def draw_windows(workload: Workload, count: int, length: int, seed: int) -> NDAr
     require_seed(seed)
     if length > len(workload):
         raise InputError(
-            f"a window of {length:,} jobs does not fit in the {len(workload):,} jobs chosen "
-            f"from {workload.name}. Use shorter windows or a larger part."
+            f"a window of {counted(length, 'job')} does not fit in the "
+            f"{counted(len(workload), 'job')} chosen from {workload.name}. Use shorter windows or "
+            "a larger part."
         )
     return np.random.default_rng(seed).integers(len(workload) - length + 1, size=count)
 
@@ -208,3 +216,11 @@ def fingerprints(workload: Workload) -> NDArray[np.uint64]:
 
 def _logged_submit(workload: Workload) -> pl.Series:
     return workload.jobs.get_column("logged_submit", default=workload.jobs["submit"])
+
+
+def ids_of(workload: Workload, kind: str) -> NDArray[np.int64]:
+    """−1 where the log has none. The queue is the QOS, or in a log without those the partition."""
+    jobs = workload.jobs
+    names = ("qos", "partition") if kind == "queue" else (kind,)
+    name = next((each for each in names if each in jobs and jobs[each].count()), None)
+    return np.full(len(jobs), -1) if name is None else numbers_of(workload, name).to_numpy()

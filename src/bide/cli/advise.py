@@ -47,7 +47,7 @@ def command(
         options.require_other_file(out, *inputs, *jobs.files, page.report)
     own = anonymous([*map(resolve, policy or ())], jobs)
     question = Question(brief, own, jobs.config, out, jobs.anonymize)
-    settings, report = jobs.settings() | asdict(brief), page.asked(jobs, inputs)
+    settings, report = jobs.settings() | asdict(brief), page.of_jobs(jobs, inputs)
     with terminal.progress() as progress:
         workload = jobs.read(log, progress)
         advice = question.answer(workload, report, threads, progress)

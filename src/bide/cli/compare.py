@@ -5,7 +5,7 @@ from cyclopts import Parameter
 from bide.cli import options, terminal
 from bide.cli.reporting import NO_REPORT, Reporting, anonymous
 from bide.cli.results import show_comparison, with_site
-from bide.cli.selection import WHOLE_LOG, Selection
+from bide.cli.selection import WHOLE_LOG, By, Selection, groupings
 from bide.studies.compare import DEFAULT_POLICIES, run_comparison
 from bide.studies.contest import Contest
 from bide.studies.contestants import resolve
@@ -18,7 +18,7 @@ def command(
     page: Reporting = NO_REPORT,
     windows: options.Windows = None,
     trim: options.Trim = 0,
-    by: options.By = None,
+    by: By = None,
     plugin: options.Plugins = None,
     seed: options.Seed = 0,
     threads: options.Threads = None,
@@ -33,11 +33,11 @@ def command(
     """
     options.load_plugins(plugin)
     asked = with_site(anonymous([*map(resolve, policy or DEFAULT_POLICIES)], jobs), jobs.site)
-    settings, groupings = jobs.settings(seed, windows, trim), options.groupings(by)
-    report = page.asked(jobs, [*log, *(policy or ()), *(plugin or ())])
+    settings, by = jobs.settings(seed, windows, trim), groupings(by)
+    report = page.of_jobs(jobs, [*log, *(policy or ()), *(plugin or ())])
     with terminal.progress() as progress:
         trials = jobs.trials(log, windows, seed, trim, progress)
-        contest = Contest(trials, asked, by=groupings, from_config=bool(jobs.site))
+        contest = Contest(trials, asked, by=by, from_config=bool(jobs.site))
         found = run_comparison(contest, report, threads, progress)
     show_comparison(trials, found, settings, json, jobs.site)
     if not json:

@@ -12,7 +12,7 @@ def command(
     *log: Log, jobs: Selection = WHOLE_LOG, page: Reporting = NO_REPORT, json: Json = False
 ) -> None:
     """What is in a log, and what cleaning did to it."""
-    settings, report = jobs.settings(), page.asked(jobs, log)
+    settings, report = jobs.settings(), page.of_jobs(jobs, log)
     with terminal.progress() as progress:
         workload = jobs.read(log, progress)
         if report:

@@ -7,6 +7,7 @@ from bide.report.parts import GAP, plain
 from bide.report.pictures import check_chart_path
 from bide.studies.explain import require_model, run_explanation
 from bide.studies.trial import Trial
+from bide.wording import counted
 
 
 def command(
@@ -32,7 +33,7 @@ def command(
     """
     options.load_plugins(plugin)
     [named], settings = anonymous([require_model(model)], jobs), jobs.settings(seed, windows)
-    opened, report = require_model(named), page.asked(jobs, [*log, model, *(plugin or ())])
+    opened, report = require_model(named), page.of_jobs(jobs, [*log, model, *(plugin or ())])
     if out is not None:
         options.require_other_file(out, *log, *jobs.files, model, *(plugin or ()))
         check_chart_path(out)
@@ -51,7 +52,7 @@ def command(
         )
         return
     works = "inspects" if opened.agent == "inspector" else f"is {opened.agent} over"
-    where = f"{trial.windows[0]:,} windows" if trial.windows else "one run"
+    where = counted(trial.windows[0], "window") if trial.windows else "one run"
     terminal.show(
         [
             *tables.heading(workload),

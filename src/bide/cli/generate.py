@@ -4,6 +4,7 @@ from bide.batch.synthetic import generate
 from bide.cli import terminal
 from bide.cli.options import Json, Seed
 from bide.report.parts import plain
+from bide.wording import counted
 from bide.writing import check_writable, format_suffix
 
 
@@ -41,4 +42,6 @@ def command(
         settings = {"seed": seed, "users": users, "utilization": utilization}
         terminal.show_json(settings=settings, workload=identity(workload), out=out)
     else:
-        terminal.show([plain(f"Wrote {out}: {jobs:,} jobs on {procs:,} processors.")])
+        terminal.show(
+            [plain(f"Wrote {out}: {counted(jobs, 'job')} on {counted(procs, 'processor')}.")]
+        )

@@ -30,6 +30,8 @@ _COMMANDS = {
     "compare": "Many policies side by side.",
     "train": "Train a learned scheduler on a log.",
     "explain": "What a model has learned.",
+    "sweep": "A grid of logs, policies, loads and seeds, here or on a cluster.",
+    "reproduce": "Rerun one of the five papers, with a verdict on each claim.",
     "check": "Is a schedule, from any program, valid for a log?",
     "generate": "Write a synthetic log.",
     "policies": "Every discipline, order and option.",

@@ -1,11 +1,12 @@
 """The options that commands share."""
 
+import re
 import runpy
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from cyclopts import Parameter
 
@@ -13,10 +14,8 @@ from bide.errors import (
     InputError,
     in_users_code,
     quote,
-    require_name,
 )
 from bide.sources import open_binary
-from bide.studies.breakdown import GROUPINGS
 
 Number = TypeVar("Number", int, float)
 
@@ -40,38 +39,35 @@ Plugins = Annotated[
         help="A Python file with orders and disciplines of your own, which specs can then name."
     ),
 ]
-Trim = Annotated[
-    float,
-    Parameter(help="Leave this fraction of the first and the last jobs out of the figures."),
-]
-By = Annotated[
-    list[str] | None, Parameter(help="Break waits down by width, request or user. Takes a list.")
-]
+TRIM = Parameter(help="Leave this fraction of the first and the last jobs out of the figures.")
+Trim = Annotated[float, TRIM]
 
 
-def split_list(given: list[str] | None) -> list[str]:
-    """A flag may be repeated, or hold several values between commas."""
-    return list(dict.fromkeys(word.strip() for each in given or () for word in each.split(",")))
+class OnlyTyped:
+    """Makes a dataclass of flags come as a dict of those that were typed, and no defaults."""
+
+    def __new__(cls, **given: Any) -> Any:
+        return given
 
 
 def numbers(
     flag: str, given: list[str] | None, kind: Callable[[str], Number], like: str, once: bool = True
 ) -> list[Number]:
     """From a flag that takes a list. Unless `once`, a value may repeat."""
-    try:
-        found = [kind(word) for each in given or () for word in each.split(",")]
-    except ValueError:
-        whole = "whole " if kind is int else ""
-        raise InputError(
-            f"--{flag} {quote(','.join(given or ()))}: give {whole}numbers, like {like}."
-        ) from None
+    found: list[Number] = []
+    for each in given or ():
+        # As in 1,500 and 16,024. But 64,128 is a list.
+        if re.fullmatch("[1-9](,[0-9]{3})+", each.strip()) or re.search(",0[0-9]", each):
+            raise InputError(
+                f"--{flag} {quote(each)} may be one number or a list. "
+                f"Write {each.replace(',', '')}, or give --{flag} once for each."
+            )
+        try:
+            found += map(kind, each.split(","))
+        except ValueError:
+            whole = "whole " if kind is int else ""
+            raise InputError(f"--{flag} {quote(each)}: give {whole}numbers, like {like}.") from None
     return list(dict.fromkeys(found)) if once else found
-
-
-def groupings(by: list[str] | None) -> list[str]:
-    for name in split_list(by):
-        require_name("breakdown", name, GROUPINGS)
-    return split_list(by)
 
 
 def load_plugins(paths: list[str] | None) -> None:
@@ -85,6 +81,8 @@ def load_plugins(paths: list[str] | None) -> None:
 def require_other_file(out: str, *inputs: str | None, flag: str = "--out") -> None:
     """An output must never take the place of what it came from."""
     for path in inputs:
-        with suppress(OSError):
-            if path is not None and Path(out).samefile(path):
-                raise InputError(f"{out}: this file is an input. Choose another path for {flag}.")
+        with suppress(OSError, ValueError):  # the other may be an output that is still to come
+            if path and (Path(out).resolve() == Path(path).resolve() or Path(out).samefile(path)):
+                raise InputError(
+                    f"{out}: this file is an input or an output. Choose another path for {flag}."
+                )

@@ -1,4 +1,4 @@
-"""The flags that ask `bide dag` and `bide tasks` for a report."""
+"""The flags that ask for a report."""
 
 import shlex
 from collections.abc import Sequence
@@ -21,12 +21,19 @@ class PageFlags:
     """Save the report's charts in this folder, as PNG, SVG and PDF."""
 
     def asked(self, inputs: Sequence[str]) -> Report | None:
+        self.require_apart(inputs)
+        return Report.asked(self.report, self.charts, None, typed_command())
+
+    def require_apart(self, inputs: Sequence[str | None]) -> None:
         if self.report is not None:
             require_other_file(self.report, *inputs, flag="--report")
-        return Report.asked(self.report, self.charts, None, shlex.join(["bide", *ARGUMENTS.get()]))
 
     def written(self) -> list[Line]:
         return wrote(self.report, self.charts)
 
 
 NO_PAGE = PageFlags()
+
+
+def typed_command() -> str:
+    return shlex.join(["bide", *ARGUMENTS.get()])

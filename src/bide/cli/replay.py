@@ -2,10 +2,11 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from bide.batch.workload import UNITS
 from bide.cli import options, terminal
 from bide.cli.reporting import anonymous
 from bide.cli.results import show_comparison, with_site
-from bide.cli.selection import WHOLE_LOG, Selection
+from bide.cli.selection import WHOLE_LOG, By, Selection, groupings
 from bide.errors import InputError
 from bide.report.parts import GAP, plain
 from bide.report.story import story_lines
@@ -24,7 +25,7 @@ def command(
     jobs: Selection = WHOLE_LOG,
     windows: options.Windows = None,
     trim: options.Trim = 0,
-    by: options.By = None,
+    by: By = None,
     plugin: options.Plugins = None,
     seed: options.Seed = 0,
     threads: options.Threads = None,
@@ -45,7 +46,7 @@ def command(
     """
     options.load_plugins(plugin)
     spec = policy if policy is not None else jobs.site.policy if jobs.site else "easy"
-    [contestant], groupings = anonymous([resolve(spec)], jobs), options.groupings(by)
+    [contestant], by = anonymous([resolve(spec)], jobs), groupings(by)
     settings = jobs.settings(seed, windows, trim)
     if jobs.has_lists and (out or why):
         raise InputError("--out and --why are of one replay. Give one --procs and one --load.")
@@ -61,12 +62,12 @@ def command(
         if out is not None:
             known[trials[0], contestant] = run_replay(trials[0], contestant, file, progress)[0]
         asked = with_site([contestant], jobs.site)
-        contest = Contest(trials, asked, by=groupings, from_config=bool(jobs.site))
+        contest = Contest(trials, asked, by=by, from_config=bool(jobs.site))
         found = contest.run(threads, progress, known)
     told = {"why": _as_json(story)} if story else {}
     show_comparison(trials, found, settings, json, jobs.site, **told)
     if story and not json:
-        terminal.show([GAP, *story_lines(*story)])
+        terminal.show([GAP, *story_lines(*story, UNITS[trials[0].workload.resource])])
     if out is not None and not json:
         terminal.show([GAP, plain(f"Wrote {out}")])
 

@@ -1,43 +1,32 @@
 """The options of a report, and the command line as the report quotes it."""
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
-from cyclopts import Group, Parameter
-
 from bide.batch.agents.model import Model
-from bide.cli.options import require_other_file
+from bide.cli.page import PageFlags
 from bide.cli.selection import Selection
 from bide.cli.terminal import ARGUMENTS
-from bide.report.parts import Line, wrote
 from bide.studies.contestants import Contestant
 from bide.studies.reports import Report
 
 _TELLING_FLAGS = ("--partition", "--report", "--charts", "--out")
 
 
-@Parameter(name="*", group=Group("A report", sort_key=2))
 @dataclass(frozen=True, kw_only=True)
-class Reporting:
-    report: str | None = None
-    """Write one HTML file, with charts, that works offline."""
-    charts: str | None = None
-    """Save the report's charts in this folder, as PNG, SVG and PDF."""
+class Reporting(PageFlags):
     span: str | None = None
     """FROM,TO of the Gantt chart: dates, or times like 30d,37d. The longest queue by default."""
 
-    def asked(self, jobs: Selection, inputs: Sequence[str]) -> Report | None:
-        if self.report is not None:
-            require_other_file(self.report, *inputs, *jobs.files, flag="--report")
+    def of_jobs(self, jobs: Selection, inputs: Sequence[str]) -> Report | None:
+        self.require_apart([*inputs, *jobs.files])
         words = ARGUMENTS.get()
         command = shlex.join(["bide", *(_without_names(words) if jobs.anonymize else words)])
         return Report.asked(self.report, self.charts, self.span, command, jobs.timezone, jobs.site)
-
-    def written(self) -> list[Line]:
-        return wrote(self.report, self.charts)
 
 
 NO_REPORT = Reporting()
@@ -55,7 +44,8 @@ def anonymous(contestants: Sequence[Contestant], jobs: Selection) -> list[Contes
 def _without_names(words: Sequence[str]) -> Iterator[str]:
     yield words[0]
     for before, word in pairwise(words):
-        flag, joined, value = word.partition("=") if word.startswith("--") else ("", "", word)
+        found = re.fullmatch("(--[^=]*|-p)(=?)(.*)", word, re.S)
+        flag, joined, value = found.groups() if found else ("", "", word)
         if value and ((flag or before) in _TELLING_FLAGS or _is_path(value)):
             value = "NAME"
         yield flag + joined + value

@@ -1,14 +1,13 @@
 """The options that say which jobs to take, how to read them, and on which machine they run."""
 
-import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
+from bide.arguments import names_in
 from bide.batch.formats.fields import JobColumns
 from bide.batch.formats.logs import read_log
 from bide.batch.formats.slurm_config import Config, machine_size, read_config
@@ -16,10 +15,11 @@ from bide.batch.limits import MAX_PROCS
 from bide.batch.scope import Scope
 from bide.batch.site import SitePolicy, site_policy
 from bide.batch.workload import Workload
-from bide.cli.options import split_list
-from bide.errors import InputError, quote, require_number, require_seed, require_whole
+from bide.cli.options import numbers
+from bide.errors import InputError, require_name, require_number, require_seed, require_whole
 from bide.portions import parse_part
 from bide.progress import Progress
+from bide.studies.breakdown import GROUPINGS
 from bide.studies.compare import what_ifs
 from bide.studies.trial import Trial, parse_windows, require_trim
 from bide.tabular.spelling import Spelling
@@ -43,9 +43,9 @@ _TEXTS = (
 @dataclass(frozen=True, kw_only=True)
 class Selection:
     procs: list[str] | None = None
-    """The machine's size, in place of the log's. compare and replay take a list: 128,160."""
+    """The machine's size, in place of the log's. compare, replay and sweep take a list: 128,160."""
     load: list[str] | None = None
-    """Divide the gaps between arrivals by this. compare and replay take a list: 1,1.1."""
+    """Divide the gaps between arrivals by this. compare, replay and sweep take a list: 1,1.1."""
     partition: list[str] | None = None
     """Only the jobs of these partitions or queues. Takes a list."""
     since: str | None = None
@@ -75,11 +75,17 @@ class Selection:
 
     @property
     def sizes(self) -> list[int]:
-        return _numbers("procs", self.procs, int, require_whole, 1, MAX_PROCS)
+        sizes = numbers("procs", self.procs, int, "128 or 128,160")
+        for size in sizes:
+            require_whole("procs", size, 1, MAX_PROCS)
+        return sizes
 
     @property
     def loads(self) -> list[float]:
-        return _numbers("load", self.load, float, require_number, 0.001, 1000) or [1.0]
+        loads = numbers("load", self.load, float, "1.1 or 1,1.1")
+        for load in loads:
+            require_number("load", load, 0.001, 1000)
+        return loads or [1.0]
 
     @property
     def has_lists(self) -> bool:
@@ -100,15 +106,17 @@ class Selection:
     def read(self, logs: Sequence[str], progress: Progress) -> Workload:
         """For a command that takes one machine size and one load."""
         if self.has_lists:
-            raise InputError("only compare and replay take lists for --procs and --load. Give one.")
-        return self._read(logs, progress).with_load(self.loads[0])
+            raise InputError(
+                "this command takes no lists for --procs and --load. Give one of each."
+            )
+        return self.at_smallest(logs, progress).with_load(self.loads[0])
 
     def trials(
         self, logs: Sequence[str], windows: str | None, seed: int, trim: float, progress: Progress
     ) -> list[Trial]:
         if not self.has_lists:
             return [Trial(self.read(logs, progress), windows, seed, trim)]
-        first = Trial(self._read(logs, progress), windows, seed, trim)
+        first = Trial(self.at_smallest(logs, progress), windows, seed, trim)
         return what_ifs(first, self.sizes or None, self.loads)
 
     def settings(
@@ -117,7 +125,7 @@ class Selection:
         """Also checks them, before the log is read."""
         require_seed(seed)
         require_trim(trim)
-        named: dict[str, Any] = {"partition": split_list(self.partition) or None}
+        named: dict[str, Any] = {"partition": names_in(self.partition) or None}
         named |= {name: getattr(self, name) for name in _TEXTS}
         if self.anonymize:
             named |= {key: named[key] and "…" for key in _NAMING}
@@ -152,12 +160,12 @@ class Selection:
     def config(self) -> Config | None:
         return None if self.slurm_config is None else read_config(self.slurm_config)
 
-    def _read(self, logs: Sequence[str], progress: Progress) -> Workload:
+    def at_smallest(self, logs: Sequence[str], progress: Progress) -> Workload:
         """Cleaned for the smallest machine, so that every result covers the same jobs."""
         if not logs:
             raise InputError("name a job log: a file, several files or a folder. See --help.")
         bounds, spelling = parse_part(self.part), Spelling(self.dates, self.decimal, self.timezone)
-        size, partitions = min(self.sizes, default=None), split_list(self.partition)
+        size, partitions = min(self.sizes, default=None), names_in(self.partition)
         scope = Scope.of(size, partitions, self.since, self.until, self.timezone)
         if self.site and self.config:
             scope = scope._replace(configured=partial(machine_size, self.config, partitions))
@@ -172,20 +180,12 @@ class Selection:
 WHOLE_LOG = Selection()
 
 
-def _numbers(
-    name: str, given: list[str] | None, kind: type, require: Any, low: float, high: float
-) -> list[Any]:
-    numbers = []
-    for each in given or ():
-        if kind is int and re.fullmatch("[1-9](,[0-9]{3})+", each.strip()):
-            raise InputError(
-                f"--{name} {quote(each)} may be one number or a list. "
-                f"Write {each.replace(',', '')}, or give --{name} once for each."
-            )
-    for word in split_list(given):
-        value: Any = word
-        with suppress(ValueError):
-            value = word if re.match("0[0-9]", word) else kind(word)  # as in 16,024
-        require(name, value, low, high)
-        numbers.append(value)
-    return list(dict.fromkeys(numbers))
+By = Annotated[
+    list[str] | None, Parameter(help="Break waits down by width, request or user. Takes a list.")
+]
+
+
+def groupings(by: list[str] | None) -> list[str]:
+    for name in names_in(by):
+        require_name("breakdown", name, GROUPINGS)
+    return names_in(by)

@@ -10,24 +10,22 @@ from bide.batch.agents.model import Model, load
 from bide.batch.agents.picker.settings import PickerSettings
 from bide.batch.facts import identity
 from bide.cli import options, terminal
+from bide.cli.options import OnlyTyped
 from bide.cli.resuming import resumable
 from bide.cli.selection import WHOLE_LOG, Selection
-from bide.learn.modelfile import as_policy
 from bide.report import tables
 from bide.report.learned import learning_curve, longest_waits
 from bide.report.parts import GAP, Part, plain
+from bide.specs import as_policy
 from bide.studies.train import settle_settings, train
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Flags(InspectorSettings, PickerSettings):
+class _Flags(OnlyTyped, InspectorSettings, PickerSettings):
     """Only the settings that were typed, so that a resumed model keeps its others."""
 
     hold: Annotated[bool, Parameter(negative="--no-hold")] = True
     """ranker: keep a few processors from long jobs, for short ones that may arrive."""
-
-    def __new__(cls, **given: Any) -> Any:
-        return given
 
 
 def command(

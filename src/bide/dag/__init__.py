@@ -7,7 +7,7 @@ from bide.lazy import fetch
 if TYPE_CHECKING:
     from bide.dag.agent.model import Model, load
     from bide.dag.formats.files import read
-    from bide.dag.theory import best_idle, idling_can_help, idling_helps, two_job_jct
+    from bide.dag.theory import BestIdle, best_idle, idling_can_help, idling_helps, two_job_jct
     from bide.dag.workload import Workload
     from bide.studies.dag.compare import compare
     from bide.studies.dag.describe import describe
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from bide.studies.dag.train import train
 
 __all__ = [
+    "BestIdle",
     "Model",
     "Workload",
     "best_idle",
@@ -33,7 +34,7 @@ __all__ = [
 _HOMES = {
     "dag.agent.model": ("Model", "load"),
     "dag.formats.files": ("read",),
-    "dag.theory": ("best_idle", "idling_can_help", "idling_helps", "two_job_jct"),
+    "dag.theory": ("BestIdle", "best_idle", "idling_can_help", "idling_helps", "two_job_jct"),
     "dag.workload": ("Workload",),
     "studies.dag.compare": ("compare",),
     "studies.dag.describe": ("describe",),

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from bide.compiled import one
 from bide.dag.engine.view import BLOCKS
-from bide.dag.plan import RULE, Sharing
+from bide.dag.serving import RULE, Sharing
 from bide.specs import Option, parse_spec, spec_of
 
 

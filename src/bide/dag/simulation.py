@@ -11,8 +11,8 @@ from bide.compiled import calling, kernel
 from bide.dag.engine.loop import State, Stop, advance
 from bide.dag.engine.state import Episode, new_state
 from bide.dag.graphs import SECOND
-from bide.dag.plan import Plan, catch_up, new_plan, serve
 from bide.dag.policy import Policy
+from bide.dag.serving import Plan, catch_up, new_plan, serve
 from bide.parallel import stop_if_cancelled
 
 STOPS_A_CALL = 1000

@@ -12,9 +12,9 @@ import numpy as np
 from bide.dag.engine.state import Episode
 from bide.dag.engine.view import BLOCKS
 from bide.dag.graphs import critical_paths
-from bide.dag.plan import LONG_STAGE
 from bide.dag.policy import OPTIONS, Policy
 from bide.dag.scenario import JOBS, Purpose, Scenario
+from bide.dag.serving import LONG_STAGE
 from bide.dag.simulation import classic_driver, simulate
 from bide.parallel import parallel_map
 

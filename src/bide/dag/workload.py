@@ -11,6 +11,7 @@ from bide.dag.graphs import Graphs, Whole
 from bide.dag.synthetic import synthetic_jobs
 from bide.errors import InputError, quote, require_number
 from bide.portions import jobs_in_fraction
+from bide.wording import counted
 
 SYNTHETIC = "synthetic"
 _SAMPLE = 1000
@@ -57,7 +58,7 @@ class Workload:
         first, last = (jobs_in_fraction(fraction, len(self)) for fraction in (begin, end))
         if first >= last:
             raise InputError(
-                f"{self.name}: part {begin:g}:{end:g} has none of its {len(self):,} jobs. "
+                f"{self.name}: part {begin:g}:{end:g} has none of its {counted(len(self), 'job')}. "
                 "Give a larger one."
             )
         rows = self._graphs.first_stage

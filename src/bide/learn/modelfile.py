@@ -2,15 +2,19 @@
 
 import hashlib
 import json
-from pathlib import Path
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
+from polars.exceptions import PolarsError
 
 from bide.errors import InputError, quote
 from bide.sources import PathLike, open_binary
+from bide.version import __version__
 from bide.writing import whole_file
 
 FORMAT_VERSION = 1
@@ -30,21 +34,8 @@ def looks_like_model(path: PathLike) -> bool:
         return _header_length(file.read(9)) is not None
 
 
-def may_be_path(text: str) -> bool:
-    """Whether what is no policy spec was meant as a model's path."""
-    try:
-        return "/" in text or text.lower().endswith(".safetensors") or Path(text).is_file()
-    except (OSError, ValueError):
-        return False
-
-
-def as_policy(path: PathLike) -> str:
-    """So that it cannot read as a spec."""
-    return str(path) if "." in str(path) or "/" in str(path) else f"./{path}"
-
-
 def write_model(path: PathLike, stored: Stored) -> None:
-    metadata = stored.metadata | {"format_version": str(FORMAT_VERSION)}
+    metadata = stored.metadata | {"format_version": str(FORMAT_VERSION), "bide": __version__}
     tensors = {name: np.ascontiguousarray(tensor) for name, tensor in stored.tensors.items()}
     metadata["checksum"] = _checksum(Stored(tensors, metadata))
     data = safetensors.numpy.save(tensors, metadata)
@@ -57,15 +48,18 @@ def write_model(path: PathLike, stored: Stored) -> None:
         file.write(memoryview(data)[body:])
 
 
-def read_model(path: PathLike, workload: str = "batch") -> Stored:
+def read_model(path: PathLike, workload: str, agents: Collection[str]) -> Stored:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"{quote(path)} is not a model of {_WORKLOADS[workload]}, or its path.")
     if not looks_like_model(path):
         advice = f"Make one with '{_COMMANDS[workload]} train'."
         raise InputError(f"{path}: this is not a model file. {advice}")
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             metadata = file.metadata() or {}
-            _require_known_version(path, metadata)
-            stored = Stored({name: file.get_tensor(name) for name in file.keys()}, metadata)  # noqa: SIM118
+            _require_known_version(path, metadata, _COMMANDS[workload])
+            names = file.keys()
+            stored = Stored({name: file.get_tensor(name) for name in names}, metadata)
     except (safetensors.SafetensorError, TypeError, OSError) as error:
         raise damaged(path, str(error)) from None
     if metadata.pop("checksum", None) != _checksum(stored):
@@ -73,7 +67,31 @@ def read_model(path: PathLike, workload: str = "batch") -> Stored:
     if (made_for := metadata.get("workload", "batch")) != workload and made_for in _COMMANDS:
         advice = f"Use it with '{_COMMANDS[made_for]} compare'."
         raise InputError(f"{path}: this model schedules {_WORKLOADS[made_for]}. {advice}")
+    if (agent := metadata.get("agent")) not in agents:
+        raise InputError(f"{path}: this bide has no agent {quote(agent)}. Upgrade bide.")
     return stored
+
+
+def as_json(**values: Any) -> dict[str, str]:
+    """Metadata, which safetensors holds only as text."""
+    return {key: json.dumps(value, default=np.generic.item) for key, value in values.items()}
+
+
+@contextmanager
+def parsing(path: PathLike) -> Iterator[None]:
+    """What is missing or of the wrong kind in a file is damage."""
+    try:
+        yield
+    except (LookupError, TypeError, ValueError, PolarsError) as error:
+        raise damaged(path, f"{type(error).__name__}: {error}") from None
+
+
+def require_weights(path: PathLike, fit: bool, *weights: NDArray[Any]) -> None:
+    """Compiled code would read past the end of too few."""
+    if not fit:
+        raise damaged(path, "its weights do not fit its features")
+    if not all(np.isfinite(each).all() for each in weights):
+        raise damaged(path, "its weights are not all numbers")
 
 
 def damaged(path: PathLike, why: str) -> InputError:
@@ -87,11 +105,11 @@ def _header_length(head: bytes) -> int | None:
     return length if head[8:9] == b"{" and length <= _MAX_HEADER else None
 
 
-def _require_known_version(path: PathLike, metadata: dict[str, str]) -> None:
+def _require_known_version(path: PathLike, metadata: dict[str, str], command: str) -> None:
     version = metadata.get("format_version")
     if version is None:
         raise InputError(
-            f"{path}: this safetensors file is not a bide model. Make one with 'bide train'."
+            f"{path}: this safetensors file is not a bide model. Make one with '{command} train'."
         )
     if version != str(FORMAT_VERSION):
         raise InputError(

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from bide.batch.orders import ORDERS
 from bide.batch.policy import DISCIPLINES, OPTIONS
 from bide.durations import round_duration
-from bide.report.comparison import change_with_interval, changes
-from bide.report.parts import GAP, Line, Part, Row, counted, plain, table
+from bide.report.changes import change_with_interval, interval_of_change, interval_of_cut, ratio_of
+from bide.report.comparison import changes
+from bide.report.parts import GAP, Line, Part, Row, plain, table
+from bide.wording import counted
 
 _AIMS = {"bsld": ("mean_bsld", "mean bounded slowdown"), "wait": ("mean_wait", "mean wait")}
 _LIMITED = {"max_wait": "longest wait", "mean_wait": "mean wait"}
 _GROUPS = {"width": "width {}", "request": "requests {}", "user": "user {}"}
-_LOADS = ("10% less", "as judged", "10% more")
 _LOSERS_SHOWN, _ENTRANTS_SHOWN = 3, 10
 
 
@@ -28,11 +29,11 @@ def verdict(told: Row) -> Iterator[Line]:
         yield plain(f"On the first half, no policy within the limits had a clearly lower {aim}.")
         return
     row = told["loads"][1]
-    ratio, low, high = (row[f"{figure}_ratio{end}"] for end in ("", "_low", "_high"))
-    sure = "" if low is None else f" (95% interval {low - 1:+z.0%} to {high - 1:+z.0%})"
+    ratio, low, high = ratio_of(row, figure)
+    sure = "" if low is None else f" ({interval_of_change(low, high)})"
     change = f"changes the {aim} by {ratio - 1:+z.0%}{sure}"
     if told["verdict"] == "holds":
-        sure = "" if low is None else f" (95% interval {1 - high:.0%} to {1 - low:.0%})"
+        sure = "" if low is None else f" ({interval_of_cut(low, high)})"
         cuts = f"cuts the {aim} of {baseline['policy']} by {1 - ratio:.0%}{sure}."
         if row["sees_run_times"]:
             yield plain(f"With true run times, which no real scheduler has, {name} {cuts}", "bold")
@@ -60,7 +61,7 @@ def verdict(told: Row) -> Iterator[Line]:
             f"where the limit is {limit:g}.",
             "red" if times > limit else "",
         )
-        for load, other in zip(_LOADS, told["loads"], strict=True):
+        for load, other in _named_loads(told):
             if times <= limit < (there := other[f"{limited}_ratio"] or 0):
                 yield plain(f"At {load} load it is {_times(there, limit)}.", "yellow")
     if not told["within_limits"]:
@@ -97,7 +98,13 @@ def periods_won(told: Row) -> Line:
 
 
 def loads(told: Row) -> Iterator[Part]:
-    yield changes("load", zip(_LOADS, told["loads"], strict=True))
+    yield changes("load", _named_loads(told))
+
+
+def _named_loads(told: Row) -> list[tuple[str, Row]]:
+    less, judged, more = told["loads"]
+    below, above = (f"{abs(row['load'] / judged['load'] - 1):.0%}" for row in (less, more))
+    return [(f"{below} less", less), ("as judged", judged), (f"{above} more", more)]
 
 
 def losers(told: Row) -> Iterator[Part]:
@@ -108,7 +115,9 @@ def losers(told: Row) -> Iterator[Part]:
         yield plain("No width, length of request or user waits longer on average.")
         return
     if users := by_kind["user"]:
-        yield plain(f"{len(users):,} of {users[0]['groups']:,} users wait longer on average.")
+        yield plain(
+            f"{len(users):,} of {counted(users[0]['groups'], 'user')} wait longer on average."
+        )
     yield table(
         ["who loses most", "jobs", "mean wait\nbefore", "after", "delayed"],
         (

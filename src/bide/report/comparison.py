@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from bide.durations import round_duration
-from bide.report.parts import GAP, Line, Part, Row, Table, plain, table
-from bide.report.tables import number
+from bide.report.changes import as_change, change_with_interval
+from bide.report.finding import LONGEST_MAY_GROW
+from bide.report.parts import GAP, Line, Part, Row, Table, number, plain, table
 
 _ROLES = {"base": "its base", "best_simple": "the best simple policy"}
 _MOST_GROUPS = 20
@@ -131,24 +132,7 @@ def changes(header: str, rows: Iterable[tuple[str, Row]]) -> Table:
     )
 
 
-def _as_change(ratio: float) -> str:
-    return f"{ratio - 1:+z.0%}" if ratio < 10 else f"{ratio:,.0f}×"
-
-
 def _longest_change(ratio: Any) -> Line:
-    return plain("" if ratio is None else _as_change(ratio), "red" if (ratio or 0) > 2 else "")
-
-
-def change_with_interval(row: Row, name: str) -> Line:
-    """A ratio as a change, coloured if its interval leaves out no change."""
-    ratio, low, high = (row[f"{name}_ratio{end}"] for end in ("", "_low", "_high"))
-    if row[f"{name}_diff"] == 0 and low == high:
-        return plain("same")
-    if ratio is None:
-        return plain(f"+{round_duration(row[f'{name}_diff'])}")
-    if low is None:
-        return plain(_as_change(ratio))
-    bounds = ", ".join(_as_change(bound).rstrip("%") for bound in (low, high))
     return plain(
-        f"{_as_change(ratio)} [{bounds}]", "green" if high < 1 else "red" if low > 1 else ""
+        "" if ratio is None else as_change(ratio), "red" if (ratio or 0) > LONGEST_MAY_GROW else ""
     )

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from bide.batch.workload import UNITS
 from bide.durations import round_duration
-from bide.report.parts import Row, counted
+from bide.report.changes import interval_of_change, interval_of_cut, ratio_of
+from bide.report.parts import Row
+from bide.wording import counted
 
 LONGEST_MAY_GROW = 2
 
@@ -24,20 +26,16 @@ def of_comparison(first: Row, rival: Row | None, others: int) -> str:
             f"Under {first['label']}, jobs wait {round_duration(first['mean_wait'])} on average, "
             f"and {round_duration(first['max_wait'])} at the longest."
         )
-    ratio, low, high = (rival[f"mean_bsld_ratio{end}"] for end in ("", "_low", "_high"))
+    ratio, low, high = ratio_of(rival, "mean_bsld")
     mean, longest = (_goes(first, rival, figure) for figure in ("mean_wait", "max_wait"))
     waits = f"the mean wait {mean}, and the longest {longest}"
     if _is_better(rival):
-        sure = (
-            "too few jobs or days for an interval"
-            if low is None
-            else f"95% interval {1 - high:.0%} to {1 - low:.0%}"
-        )
+        sure = "too few jobs or days for an interval" if low is None else interval_of_cut(low, high)
         return (
             f"Against {first['label']}, {rival['label']} cuts the mean bounded slowdown by "
             f"{1 - ratio:.0%} ({sure}); {waits}."
         )
-    sure = "" if low is None else f" (95% interval {low - 1:+z.0%} to {high - 1:+z.0%})"
+    sure = "" if low is None else f" ({interval_of_change(low, high)})"
     change = f"changes the mean bounded slowdown by {ratio - 1:+z.0%}{sure}; {waits}."
     if others > 1:
         nearest = f"the nearest, {rival['label']}, {change}"

@@ -6,8 +6,16 @@ import polars as pl
 
 from bide.durations import round_duration
 from bide.report.finding import LONGEST_MAY_GROW
-from bide.report.parts import GAP, Part, Row, Table, plain, table
-from bide.report.tables import number
+from bide.report.parts import (
+    GAP,
+    Part,
+    Row,
+    Table,
+    number,
+    plain,
+    some_epochs,
+    table,
+)
 
 RATES = {
     "rejection_rate": "rejection rate",
@@ -19,14 +27,7 @@ _USERS_AT_EACH_END, _MOST_FEATURES = 5, 12
 
 
 def learning_curve(curve: pl.DataFrame, metric: str, kept: int) -> Table:
-    """About ten of the validated epochs, the kept one among them."""
-    checked = curve.drop_nulls("validation").to_dicts()
-    step = max(1, len(checked) // 8)
-    shown = [
-        row
-        for index, row in enumerate(checked)
-        if index % step == 0 or row["epoch"] in (kept, curve["epoch"][-1])
-    ]
+    rows = curve.drop_nulls("validation").to_dicts()
     rate = next(name for name in RATES if name in curve)
     return table(
         [
@@ -38,13 +39,13 @@ def learning_curve(curve: pl.DataFrame, metric: str, kept: int) -> Table:
         ],
         (
             [
-                f"{row['epoch']} (kept)" if row["epoch"] == kept else row["epoch"],
+                epoch,
                 "" if row["reward"] is None else f"{row['reward']:+.3f}",
                 "" if row[rate] is None else f"{row[rate]:.1%}",
                 number(row["validation"]),
                 number(row["validation_base"]),
             ]
-            for row in shown
+            for epoch, row in some_epochs(rows, kept)
         ),
     )
 

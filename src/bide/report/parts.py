@@ -1,7 +1,9 @@
 """Lines and tables, which the terminal and the page each draw in their own way."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
+
+import polars as pl
 
 Row = dict[str, Any]
 
@@ -44,10 +46,32 @@ def table(
     )
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun if count == 1 else noun + 's'}"
-
-
 def wrote(*paths: str | None) -> list[Line]:
     lines = [plain(f"Wrote {path}") for path in paths if path is not None]
     return [GAP, *lines] if lines else []
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
+
+
+def frame_of(rows: Sequence[Row]) -> pl.DataFrame:
+    """A figure that no row has is still a column of numbers."""
+    return pl.DataFrame(rows, infer_schema_length=None).cast({pl.Null: pl.Float64})
+
+
+def tallies(facts: Row) -> list[tuple[str, str]]:
+    """What reading skipped and adjusted, by reason."""
+    return [
+        (f"{action}: {reason}", f"{count:,}")
+        for action in ("skipped", "adjusted")
+        for reason, count in facts[action].items()
+    ]
+
+
+def some_epochs(rows: Sequence[Row], kept: int) -> Iterator[tuple[str, Row]]:
+    """About ten rows of a learning curve with their labels, the kept and the last among them."""
+    step = max(1, len(rows) // 8)
+    for index, row in enumerate(rows):
+        if index % step == 0 or row["epoch"] in (kept, rows[-1]["epoch"]):
+            yield f"{row['epoch']}{' (kept)' * (row['epoch'] == kept)}", row

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from bide.batch.site import SitePolicy
 from bide.durations import round_duration
 from bide.report.parts import GAP, Part, Row, plain, table
+from bide.wording import counted
 
 OWN = "the site's policy"
 VERDICTS = {
@@ -51,7 +52,7 @@ def site_settings(site: SitePolicy) -> Iterator[Part]:
 
 def recorded_against_replayed(found: Row) -> Iterator[Part]:
     yield table(
-        [f"waits of {found['jobs']:,} jobs", *_FIGURES.values()],
+        [f"waits of {counted(found['jobs'], 'job')}", *_FIGURES.values()],
         (
             [name, *(round_duration(found[key][figure]) for figure in _FIGURES)]
             for key, name in (

@@ -4,10 +4,13 @@ import time
 from collections.abc import Iterator, Sequence
 
 from bide.durations import DAY, round_duration
-from bide.report.parts import GAP, Line, Part, Row, counted, plain, table
+from bide.report.parts import GAP, Line, Part, Row, plain, table
+from bide.wording import counted
 
 _ROWS_SHOWN = 40
-_OUTCOMES = {"done": "", "gone": " (the job has started or left the queue)"}
+DONE, GONE, DENIED, PLANNED, PUT_OFF = "done", "gone", "denied", "planned", "put off"
+"""What became of a change to a job."""
+_OUTCOMES = {DONE: "", GONE: " (the job has started or left the queue)"}
 
 
 def forecasts(rows: Sequence[Row], now: int) -> Iterator[Part]:
@@ -80,7 +83,7 @@ def order(rows: Sequence[Row], now: int) -> Iterator[Part]:
 def changes(rows: Sequence[Row]) -> Iterator[Line]:
     """A line each, for a service's log."""
     for row in rows:
-        if row["outcome"] == "put off":
+        if row["outcome"] == PUT_OFF:
             continue
         before, after = (row[key] for key in ("before", "after"))
         if row["setting"] == "StartTime":
@@ -91,9 +94,9 @@ def changes(rows: Sequence[Row]) -> Iterator[Line]:
         yield plain(
             f"{_clock(row['time'], '%Y-%m-%d %H:%M:%S')} job {row['job']} of {row['user']}: "
             f"{row['setting']} from {before} to {after}{outcome}",
-            "" if row["outcome"] in ("done", "planned") else "yellow",
+            "" if row["outcome"] in (DONE, PLANNED) else "yellow",
         )
-    if later := sum(row["outcome"] == "put off" for row in rows):
+    if later := sum(row["outcome"] == PUT_OFF for row in rows):
         yield plain(f"{counted(later, 'change')} must wait for another pass. See --max-changes.")
 
 

@@ -6,11 +6,12 @@ import polars as pl
 
 from bide.durations import round_duration
 from bide.report.parts import GAP, Part, Row, plain, table
+from bide.wording import counted
 
 _MOST_SPELLS = 15
 _MOST_IDS = 6
 _REASONS = {
-    "no_room": "too few processors were free",
+    "no_room": "too few {units} were free",
     "would_delay": "it would have delayed a protected job",
     "no_backfilling": "it could not pass the head of the queue",
     "rejected": "the inspector had rejected the head",
@@ -22,12 +23,12 @@ _REASONS = {
 
 
 def story_lines(
-    job: Row, spells: pl.DataFrame, ahead: pl.DataFrame, passed_by: pl.DataFrame
+    job: Row, spells: pl.DataFrame, ahead: pl.DataFrame, passed_by: pl.DataFrame, units: str
 ) -> Iterator[Part]:
     waited = f"waited {round_duration(job['wait'])}" if job["wait"] else "started at once"
     yield plain(f"Job {job['job_id']} {waited}", "bold")
     yield plain(
-        f"It arrived at {job['submit']:,} s, and asked for {job['procs']:,} processors "
+        f"It arrived at {job['submit']:,} s, and asked for {counted(job['procs'], units)} "
         f"for {round_duration(job['request'])}."
     )
     if job["promised_start"] is not None:
@@ -40,11 +41,11 @@ def story_lines(
     yield plain(f"It was behind {_jobs(ahead)}.")
     yield plain(f"It was passed by {_jobs(passed_by)}.")
     if job["rejections"]:
-        yield plain(f"It was rejected {job['rejections']} times.")
+        yield plain(f"It was rejected {counted(job['rejections'], 'time')}.")
     yield plain(
-        f"It was held back for {round_duration(held)} while enough processors were free."
+        f"It was held back for {round_duration(held)} while enough {units} were free."
         if held
-        else "Enough processors were never free before it started."
+        else f"Enough {units} were never free before it started."
     )
     yield GAP
     yield table(
@@ -53,7 +54,7 @@ def story_lines(
             [
                 round_duration(spell["begin"] - job["submit"]),
                 round_duration(spell["seconds"]),
-                _because(spell, job),
+                _because(spell, job, units),
                 len(spell["passed_by"]) or "",
             ]
             for spell in spells.top_k(_MOST_SPELLS, by=["seconds", "begin"])
@@ -66,13 +67,13 @@ def story_lines(
         yield plain(f"These are the longest of {len(spells):,} spells. --json has them all.", "dim")
 
 
-def _because(spell: Row, job: Row) -> str:
+def _because(spell: Row, job: Row, units: str) -> str:
     if spell["booked"] is not None:
         booked = (
             f"it was booked for {round_duration(spell['booked'] - job['submit'])} after arrival"
         )
-        return booked + (", though processors were free" if spell["held_back"] else "")
-    reason = _REASONS[spell["reason"]]
+        return booked + (f", though {units} were free" if spell["held_back"] else "")
+    reason = _REASONS[spell["reason"]].format(units=units)
     if spell["head"] is None:
         return reason
     head = "it" if spell["head"] == job["job_id"] else f"job {spell['head']}"
@@ -83,4 +84,4 @@ def _jobs(jobs: pl.DataFrame) -> str:
     ids = ", ".join(map(str, jobs["job_id"][:_MOST_IDS]))
     if len(jobs) < 2:
         return f"job {ids}" if ids else "no job"
-    return f"{len(jobs):,} jobs: {ids}{' and more' if len(jobs) > _MOST_IDS else ''}"
+    return f"{counted(len(jobs), 'job')}: {ids}{' and more' if len(jobs) > _MOST_IDS else ''}"

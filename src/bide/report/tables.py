@@ -1,4 +1,4 @@
-"""A log, a check and a model, as lines and tables."""
+"""A log, a check, as lines and tables."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,16 @@ import polars as pl
 
 from bide.batch.workload import UNITS
 from bide.durations import round_duration
-from bide.report.parts import GAP, Line, Part, Row, counted, plain, table
+from bide.report.parts import (
+    GAP,
+    Line,
+    Part,
+    Row,
+    plain,
+    table,
+    tallies,
+)
+from bide.wording import counted
 
 _SIZED_BY = {"estimate": " (an estimate)", "slurm_config": " (from Slurm's configuration)"}
 _MOST_PARTITIONS = 10
@@ -31,8 +40,8 @@ def heading(
         yield plain("Exact requests: policies see true run times, as no real one can.", "yellow")
     if windows:
         yield plain(
-            f"Figures are means over {windows[0]:,} windows of {windows[1]:,} jobs, "
-            "each on an empty machine."
+            f"Figures are means over {counted(windows[0], 'window')} of "
+            f"{counted(windows[1], 'job')}, each on an empty machine."
         )
     if trim:
         yield plain(f"The first and the last {100 * trim:g}% of jobs run, but do not count.")
@@ -47,7 +56,7 @@ def verdict(
         kept = f", and all {promises:,} promises are kept" if promises else ""
         yield plain(f"{name} is valid", "bold green")
         yield plain(
-            f"Its {jobs:,} jobs start no sooner than they arrive, run as logged and never "
+            f"Its {counted(jobs, 'job')} start no sooner than they arrive, run as logged and never "
             f"overfill the machine{kept}."
         )
         return
@@ -116,11 +125,7 @@ def job_facts(facts: Row) -> Iterator[Part]:
 
 
 def cleaning(workload: Row) -> Iterator[Part]:
-    counts = [
-        (f"{action}: {reason}", f"{count:,}")
-        for action in ("skipped", "adjusted")
-        for reason, count in workload[action].items()
-    ]
+    counts = tallies(workload)
     yield (
         table(["cleaning the whole log", "rows"], counts)
         if counts
@@ -139,7 +144,3 @@ def policy_list(listed: pl.DataFrame) -> Iterator[Part]:
         legend = "lowest first, with request r, width n, submit time s, wait w"
         yield GAP
         yield table([kind, legend if kind == "order" else ""], rows, left=2)
-
-
-def number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 1000 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"

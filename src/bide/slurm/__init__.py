@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING, Any
 from bide.lazy import fetch
 
 if TYPE_CHECKING:
-    from bide.slurm.accounting import export
-    from bide.slurm.calls import SlurmError
+    from bide.slurm.exporting import export
     from bide.slurm.forecasting.backtest import backtest
-    from bide.slurm.live import forecast
+    from bide.slurm.forecasting.live import forecast
     from bide.slurm.steering.steer import steer
     from bide.slurm.steering.undo import undo
+    from bide.slurm_calls import SlurmError
 
 __all__ = ["SlurmError", "backtest", "export", "forecast", "steer", "undo"]
 
 _HOMES = {
-    "slurm.accounting": ("export",),
-    "slurm.calls": ("SlurmError",),
+    "slurm.exporting": ("export",),
+    "slurm_calls": ("SlurmError",),
     "slurm.forecasting.backtest": ("backtest",),
-    "slurm.live": ("forecast",),
+    "slurm.forecasting.live": ("forecast",),
     "slurm.steering.steer": ("steer",),
     "slurm.steering.undo": ("undo",),
 }

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import polars as pl
 
+from bide.arguments import names_in
 from bide.batch.formats.slurm_config import Config, Setting, gpus_in, hosts_in, parse_config
 from bide.batch.policy import Policy, parse_policy
 from bide.batch.site import site_policy
 from bide.batch.workload import UNITS
 from bide.errors import require_name
-from bide.slurm.calls import Slurm, SlurmError
+from bide.slurm_calls import Slurm, SlurmError
 from bide.tabular.numbers import clock_seconds
 
 _NODE_FIELDS = "NodeList:|,PartitionName:|,CPUsState:|,Time:|,Available:|,Gres:"
@@ -56,8 +57,7 @@ class Cluster(NamedTuple):
 
     def partitions(self, wanted: str | Iterable[str] | None) -> list[str]:
         """Those that are wanted, or else all."""
-        given = [wanted] if isinstance(wanted, str) else wanted or ()
-        names = [name.strip() for each in given for name in str(each).split(",")]
+        names = names_in(wanted)
         for name in names:
             require_name("partition", name, list(self.limits))
         return names or list(self.limits)

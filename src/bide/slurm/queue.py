@@ -4,10 +4,11 @@ import polars as pl
 
 from bide.batch.formats.sacct import count_in_tres
 from bide.durations import DAY
-from bide.slurm.calls import Slurm, SlurmError
 from bide.slurm.cluster import Cluster
+from bide.slurm_calls import Slurm, SlurmError
 from bide.tabular.numbers import clock_seconds
 
+NOT_ELIGIBLE = "not yet eligible"
 _FIELDS = {
     "job_id": "JobArrayID",
     "raw": "JobID",
@@ -77,7 +78,7 @@ def as_jobs(queue: pl.DataFrame, cluster: Cluster, now: int) -> pl.DataFrame:
         .when(pl.col("dependency").is_not_null())
         .then(pl.lit("dependent"))
         .when((pl.col("eligible") > now).fill_null(~pl.col("reason").is_in(_NOT_YET_SEEN)))
-        .then(pl.lit("not yet eligible"))
+        .then(pl.lit(NOT_ELIGIBLE))
     )
     arrived = pl.min_horizontal(pl.coalesce("eligible", "submitted"), now)
     start = pl.when(RUNS).then(pl.min_horizontal("start", now))

@@ -5,11 +5,12 @@ from itertools import product
 
 import polars as pl
 
+from bide.arguments import listed
 from bide.batch.workload import Workload
 from bide.errors import InputError, require_name
 from bide.progress import Progress, silent
+from bide.report.parts import frame_of
 from bide.sources import PathLike
-from bide.studies.arguments import listed
 from bide.studies.breakdown import GROUPINGS
 from bide.studies.contest import Comparison, Contest
 from bide.studies.contestants import PolicyLike, label_of, resolve
@@ -59,7 +60,12 @@ def compare(
     if not asked or not trials:
         raise InputError("there is nothing to compare: policies, procs or load is an empty list.")
     names = list(map(label_of, asked))
-    chosen = {"procs": procs, "load": load != 1 and load, "windows": windows, "trim": trim}
+    chosen = {
+        "procs": procs,
+        "load": listed(load) != [1] and load,
+        "windows": windows,
+        "trim": trim or None,
+    }
     call = python_call("compare", workload, policies=names, **chosen, seed=seed, span=span)
     wanted = Report.asked(report, charts, span, call)
     # A page shows a model beside its baselines, whatever the frame has.
@@ -69,7 +75,7 @@ def compare(
     rows = [
         row for row in rows if baselines or row["policy"] in {r["policy"] for r in found.results}
     ]
-    return pl.DataFrame(rows, infer_schema_length=None).cast({pl.Null: pl.Float64})
+    return frame_of(rows)
 
 
 def run_comparison(

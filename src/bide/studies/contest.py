@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from bide.batch.agents.model import Model
 from bide.parallel import parallel_map
 from bide.progress import Progress
+from bide.report.parts import Row
 from bide.studies.breakdown import break_down
 from bide.studies.contestants import (
     Contestant,
@@ -20,7 +21,6 @@ from bide.studies.contestants import (
 from bide.studies.fidelity import can_be_checked, check_fidelity
 from bide.studies.trial import Outcome, Trial
 
-Row = dict[str, Any]
 Run = tuple[Trial, Contestant]
 
 

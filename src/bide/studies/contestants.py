@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 from bide.batch.agents.inspector.driving import inspector_driver
-from bide.batch.agents.model import Model, jobs_seen, load
+from bide.batch.agents.model import Model, jobs_seen, known_ids, load
 from bide.batch.agents.picker.driving import picker_driver
-from bide.batch.agents.picker.ids import Known
 from bide.batch.agents.picker.settings import PickerSettings
 from bide.batch.agents.ranker.driving import ranker_driver
 from bide.batch.agents.ranker.settings import RankerSettings
@@ -16,8 +15,9 @@ from bide.batch.policy import Policy, parse_policy
 from bide.batch.simulation import Driver, classic_driver
 from bide.batch.workload import Workload
 from bide.errors import InputError, caveat
-from bide.learn.modelfile import may_be_path
 from bide.sources import PathLike
+from bide.specs import may_be_path
+from bide.wording import counted
 
 
 class Decides(Protocol):
@@ -56,7 +56,7 @@ def driver_of(contestant: Contestant, watcher: Any = None) -> Driver:
         return classic_driver(contestant)
     label, settings, reached = contestant.label, contestant.settings, contestant._checkpoint
     if isinstance(settings, PickerSettings):
-        return picker_driver(label, settings, reached.weights, Known(**reached.ids), watcher)
+        return picker_driver(label, settings, reached.weights, known_ids(contestant), watcher)
     if isinstance(settings, RankerSettings):
         return ranker_driver(label, settings, reached.weights, watcher)
     return inspector_driver(label, settings, reached.weights, watcher)
@@ -71,8 +71,8 @@ def unfairness(model: Model, workload: Workload) -> Iterator[str]:
     """Why the model's figures on these jobs may mislead."""
     if seen := jobs_seen(model, workload):
         yield (
-            f"{model.label} was trained on {seen:,} of these {len(workload):,} jobs, so its "
-            "figures are too good. Judge it on later jobs, with --part."
+            f"{model.label} was trained on {seen:,} of these {counted(len(workload), 'job')}, so "
+            "its figures are too good. Judge it on later jobs, with --part."
         )
     if model.trained_on["exact_requests"] and not workload.exact_requests:
         yield f"{model.label} was trained with exact requests, and now sees the users' own."
@@ -84,7 +84,7 @@ def notes_on_sight(model: Model, workload: Workload) -> Iterator[str]:
     if model.settings.policy.predict == "exact":
         yield f"{model.label} sees true run times (predict=exact), as no real scheduler can."
     if isinstance(model.settings, PickerSettings) and model.settings.sees_ids:
-        for gap in Known(**model._checkpoint.ids).gaps(workload):
+        for gap in known_ids(model).gaps(workload):
             yield f"{model.label} goes by user and application, but {gap}."
 
 

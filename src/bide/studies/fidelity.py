@@ -17,7 +17,10 @@ from bide.intervals import FEWEST_UNITS
 from bide.progress import Progress, silent
 from bide.studies.contestants import PolicyLike, driver_of, resolve
 from bide.studies.trial import Outcome, Trial
+from bide.wording import counted
 
+MOST_MISSING = 1 / 5
+"""The share of jobs without a request, past which a replay is in doubt."""
 CLOSE, FAR = 1.25, 2
 """Factors between two mean waits."""
 _SLACK = MINUTE  # added to both waits, since nobody minds 2 s against 20 s
@@ -133,7 +136,7 @@ def _causes(
         )
     if too_short and (wide := workload.skipped.get(TOO_WIDE, 0)) > len(workload) / 1000:
         yield (
-            f"{wide:,} jobs were too wide for the smallest machine asked for, "
+            f"{counted(wide, 'job')} did not fit the smallest machine asked for, "
             "so the replay lacks their load. Check --procs."
         )
     if too_short:
@@ -152,7 +155,7 @@ def _causes(
                 f"in {fitted:.0%} of the recorded waiting, enough {unit} were free for the job. "
                 f"Something else held it: {_other_limits(workload)}"
             )
-    if (missing := 1 - workload.jobs["has_request"].sum() / len(workload)) > 0.2:
+    if (missing := 1 - workload.jobs["has_request"].sum() / len(workload)) > MOST_MISSING:
         yield (
             f"{missing:.0%} of the jobs have no request, "
             "so the replay plans by other times than the site did."
@@ -188,7 +191,9 @@ def _while_waiting(busy: Steps, submit: Waits, wait: Waits, room: Waits) -> tupl
 
 def _other_limits(workload: Workload) -> str:
     if others := workload.skipped.get(ELSEWHERE):
-        return f"perhaps the {others:,} jobs of other partitions, if those share the nodes."
+        return (
+            f"perhaps the {counted(others, 'job')} of other partitions, if those share the nodes."
+        )
     partitions = partition_shares(workload.jobs)
     if len(partitions) > 1 and partitions[0]["share"] < 0.9:
         return (

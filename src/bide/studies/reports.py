@@ -73,8 +73,13 @@ class Report:
 
 def python_call(function: str, workload: object, **arguments: Any) -> str:
     """For a report that no command line made."""
-    given = (f"{name}={value!r}" for name, value in arguments.items() if value)
+    plain = {k: v.tolist() if hasattr(v, "tolist") else v for k, v in arguments.items()}
+    given = (f"{name}={value!r}" for name, value in plain.items() if _is_given(value))
     return f"bide.{function}({', '.join((repr(workload), *given))})"
+
+
+def _is_given(value: object) -> bool:
+    return value is not None and value is not False and value != []
 
 
 def _parse_span(span: Span, timezone: str | None) -> tuple[When, When]:

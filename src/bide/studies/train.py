@@ -15,9 +15,8 @@ from bide.batch.workload import Workload, fingerprints, require_workload
 from bide.errors import InputError, caveat, require_name
 from bide.progress import Progress, silent
 from bide.sources import PathLike
-from bide.studies.arguments import resumed
 from bide.studies.contestants import notes_on_sight
-from bide.studies.saving import saved_as_it_goes
+from bide.studies.resuming import require_same, resumed, saved_as_it_goes, warn_if_done
 from bide.studies.simple import best_simple_policy
 from bide.writing import check_writable
 
@@ -42,10 +41,8 @@ def train(
     `start_from` trains a model further, on any jobs.
     """
     require_workload(workload)
-    past, start = (
-        each if each is None or isinstance(each, Model) else load(each)
-        for each in (resumed(resume, out), start_from)
-    )
+    past = resumed(resume, out, Model, load)
+    start = start_from if start_from is None or isinstance(start_from, Model) else load(start_from)
     agent, chosen = settle_settings(agent, settings, past, start)
     if out is not None:
         check_writable(out)
@@ -126,12 +123,14 @@ def settle_settings(
     if earlier is None:
         return agent, AGENTS[agent](**given).changed({})
     settings = earlier.settings.changed(given)
-    for name in sorted(asdict(settings).keys() - {"epochs"}) if past else {"features"} & {*given}:
-        if (before := getattr(earlier.settings, name)) != (now := getattr(settings, name)):
-            rule = "Only the number of epochs can change on resuming" if past else "That must stay"
-            raise InputError(
-                f"{earlier.label} was trained with {name} {before}, not {now}. {rule}."
-            )
+    before, now = asdict(earlier.settings), asdict(settings)
+    if past:
+        require_same(past.label, before, now, but="epochs")
+    elif before.get("features") != now.get("features"):
+        raise InputError(
+            f"{earlier.label} was trained with features {before['features']}, "
+            f"not {now['features']}. That must stay."
+        )
     return agent, settings
 
 
@@ -142,8 +141,7 @@ def _check_resuming(past: Model, workload: Workload, settings: AnySettings) -> N
             f"{past.trained_on['name']}). Resume with the same log, --part, --procs, --load "
             "and --exact-requests, or train it further with --start-from."
         )
-    if settings.epochs <= (done := past._checkpoint.epochs):
-        caveat(f"{past.label} has had {done} epochs already. Raise --epochs for more.")
+    warn_if_done(past.label, past._checkpoint.epochs, settings.epochs)
 
 
 def _epochs(

@@ -16,7 +16,7 @@ from bide.batch.simulation import Driver, Simulator
 from bide.batch.workload import Workload, column, draw_windows, require_workload
 from bide.durations import DAY, WEEK
 from bide.errors import InputError, quote, require_number, require_seed
-from bide.intervals import FEWEST_UNITS, NO_INTERVALS, paired_intervals
+from bide.intervals import FEWEST_UNITS, NO_INTERVALS, change_columns, paired_intervals
 from bide.parallel import stop_if_cancelled
 from bide.portions import jobs_in_fraction
 from bide.progress import Progress, silent
@@ -133,13 +133,7 @@ class Trial:
                 bounds = paired_intervals(
                     outcome.sums[name], against.sums[name], self.unit_sizes, self.seed
                 )
-            for kind, value, interval in (
-                ("diff", ours - theirs, bounds.difference),
-                ("ratio", ours / theirs if theirs else None, bounds.ratio),
-            ):
-                low, high = interval or (None, None)
-                key = f"{name}_{kind}"
-                found |= {key: value, f"{key}_low": low, f"{key}_high": high}
+            found |= change_columns(name, ours - theirs, ours / theirs if theirs else None, bounds)
         return found
 
 

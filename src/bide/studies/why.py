@@ -14,6 +14,7 @@ from bide.compiled import bound
 from bide.errors import InputError, caveat, quote
 from bide.progress import Progress, silent
 from bide.studies.contestants import Contestant, PolicyLike, driver_of, resolve
+from bide.wording import counted
 
 
 class Story(NamedTuple):
@@ -84,7 +85,7 @@ def _find(workload: Workload, job_id: object) -> int:
     ).arg_true()  # PBS adds its server
     if not len(matches):
         raise InputError(
-            f"job {quote(job_id)} is not among the {len(workload):,} jobs replayed. "
+            f"job {quote(job_id)} is not among the {counted(len(workload), 'job')} replayed. "
             "Check the id and --part; cleaning may also have skipped it."
         )
     if len(matches) > 1:

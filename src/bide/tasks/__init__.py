@@ -8,9 +8,10 @@ if TYPE_CHECKING:
     from bide.studies.tasks.compare import compare
     from bide.studies.tasks.dask import get
     from bide.studies.tasks.describe import describe
+    from bide.studies.tasks.executing import Run
     from bide.studies.tasks.plan import plan
     from bide.studies.tasks.replay import replay
-    from bide.studies.tasks.run import Run, run
+    from bide.studies.tasks.run import run
     from bide.studies.tasks.train import train
     from bide.tasks.agents.model import Model, load
     from bide.tasks.formats.files import read
@@ -45,7 +46,8 @@ _HOMES = {
     "studies.tasks.describe": ("describe",),
     "studies.tasks.plan": ("plan",),
     "studies.tasks.replay": ("replay",),
-    "studies.tasks.run": ("Run", "run"),
+    "studies.tasks.executing": ("Run",),
+    "studies.tasks.run": ("run",),
     "studies.tasks.train": ("train",),
     "tasks.agents.model": ("Model", "load"),
     "tasks.formats.files": ("read",),

@@ -18,8 +18,11 @@ from bide.tasks.formats.rows import find_layout, numbered_lines, read_cells
 from bide.tasks.links import MAX_TASKS, Links, Tasks, a_cycle, edges_of, link
 from bide.tasks.machine import MAX_WORKERS
 from bide.tasks.workload import Graph, names_of
+from bide.wording import counted
 from bide.writing import check_writable, format_suffix, whole_text_file
 
+WITHIN = 0.02
+"""How much longer than the best a makespan may be, to count as nearly as short."""
 _COLUMNS = ("task", "worker", "position")
 
 
@@ -38,7 +41,10 @@ class Plan:
     """A row a task: `task`, `worker` and `position`."""
 
     def __repr__(self) -> str:
-        return f"<Plan {self.policy}: {len(self.tasks):,} tasks on {self.workers_used} workers>"
+        return (
+            f"<Plan {self.policy}: {counted(len(self.tasks), 'task')} on "
+            f"{counted(self.workers_used, 'worker')}>"
+        )
 
     def save(self, path: PathLike) -> None:
         format_suffix(path, CSV_SUFFIXES)

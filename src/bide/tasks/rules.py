@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bide.compiled import inlined, kernel, one, record
-from bide.learn.sampling import new_stream, uniform
+from bide.sampling import new_stream, uniform
 from bide.tasks.engine.view import View, duration, load, transfer
 from bide.tasks.links import NONE, Tasks
 

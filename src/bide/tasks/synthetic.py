@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bide.compiled import kernel
 from bide.errors import require_seed, require_whole
-from bide.learn.sampling import new_stream, uniform
+from bide.sampling import new_stream, uniform
 from bide.tasks.links import MAX_TASKS, Tasks, link
 from bide.tasks.workload import Graph
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from bide.errors import quote
 from bide.tasks.links import Links
+from bide.wording import counted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +33,7 @@ class Graph:
         return len(self._links.weights)
 
     def __repr__(self) -> str:
-        return f"<Graph {self.name}: {len(self):,} tasks, {self.edges:,} edges>"
+        return f"<Graph {self.name}: {counted(len(self), 'task')}, {counted(self.edges, 'edge')}>"
 
     @property
     def edges(self) -> int:

@@ -6,14 +6,26 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bide
-from bide.batch.engine.loop import Stop, advance, apply, restart
-from bide.batch.engine.state import copy_state, new_state, restore_state, start_busy
+from bide.batch.engine.loop import Stop, advance, apply, occupy, restart
+from bide.batch.engine.state import new_state, state_bytes
+from bide.batch.engine.view import NOT_STARTED
 from bide.batch.policy import parse_policy
 from bide.batch.simulation import schedule_of
 from tests.helpers import cases, inspected_cases, replayed, setting, workload
 
 # A busy machine does not say which head was held, or what has finished.
 NEED_HISTORY = ("commit", "inspect", "predict", "multifactor", "order", "backfill")
+
+
+def restored(state, saved):
+    for target, source in zip(state_bytes(state), state_bytes(saved), strict=True):
+        target[...] = source
+    return state
+
+
+def start_busy(state, now, starts):
+    arrived = np.searchsorted(state.truth.log.submit, now, side="right")
+    occupy(state, now, np.array([starts.get(job, NOT_STARTED) for job in range(arrived)]))
 
 
 def play(state, answers):
@@ -43,11 +55,11 @@ def test_a_replay_copied_halfway_ends_the_same(case, answers):
     for answer in answers[:half]:
         if advance(state) == Stop.INSPECT:
             apply(state, answer)
-    copy, saved = copy_state(state), copy_state(state)
+    copy, saved = restored(fresh(), state), restored(fresh(), state)
     expected = play(fresh(), answers)
     play(state, [1, 1, 0, 1])  # the original goes another way, which must not touch the copies
     assert play(copy, answers[half:]) == expected
-    restore_state(state, saved)
+    restored(state, saved)
     assert play(state, answers[half:]) == expected
 
 
@@ -66,20 +78,10 @@ def test_on_a_busy_machine_waiting_jobs_are_booked_around_the_running_ones(disci
     rows = [(0, 10, 40, 4), (1, 20, 20, 4), (2, 10, 10, 1), (3, 20, 20, 3)]
     state = new_state(workload(rows, 4), parse_policy(f"{discipline}:sjf"))
     start_busy(state, 5, {0: 0})
-    saved = copy_state(state)
+    saved = restored(new_state(workload(rows, 4), parse_policy(f"{discipline}:sjf")), state)
     expected = {"conservative": [0, 10, 30, 30], "pc": [0, 20, 10, 40], "dc": [0, 30, 10, 10]}
     assert play(state, []) == play(saved, []) == expected[discipline]
     assert schedule_of(state).promised[1:].tolist() == [40, 60, 60]
-
-
-@pytest.mark.parametrize(
-    ("running", "message"),
-    [({0: 0, 1: 1}, "hold 6 processors"), ({1: 0}, "job 1"), ({0: 6}, "job 0"), ({2: 5}, "job 2")],
-)
-def test_an_impossible_busy_machine_is_refused(running, message):
-    rows = [(0, 10, 10, 3), (1, 10, 10, 3), (9, 1, 1, 1)]
-    with pytest.raises(bide.InputError, match=message):
-        start_busy(new_state(workload(rows, 4), parse_policy("easy")), 5, running)
 
 
 @pytest.mark.parametrize(

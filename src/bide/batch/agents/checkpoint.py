@@ -1,7 +1,6 @@
 """What training has reached after an epoch."""
 
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +19,7 @@ class Checkpoint(NamedTuple):
     learner: dict[str, NDArray[Any]]
     """Where the last epoch left off."""
     curve: pl.DataFrame
-    ids: Ids = MappingProxyType({})
+    ids: Ids = {}
     """By kind, those that have weights of their own."""
 
     @property

@@ -10,13 +10,20 @@ from numpy.typing import NDArray
 
 from bide.batch.agents.checkpoint import Checkpoint
 from bide.batch.agents.inspector.settings import InspectorSettings
+from bide.batch.agents.picker.ids import Known
 from bide.batch.agents.picker.settings import IrlsSettings, PickerSettings, UncalibratedSettings
 from bide.batch.agents.ranker.settings import RankerSettings
 from bide.batch.workload import Workload, fingerprints
-from bide.errors import InputError, quote
-from bide.learn.modelfile import Stored, damaged, read_model, write_model
+from bide.learn.modelfile import (
+    Stored,
+    as_json,
+    parsing,
+    read_model,
+    require_weights,
+    write_model,
+)
 from bide.sources import PathLike
-from bide.version import __version__
+from bide.wording import counted
 
 AnySettings = InspectorSettings | PickerSettings | RankerSettings
 AGENTS: dict[str, type[AnySettings]] = {
@@ -42,8 +49,8 @@ class Model:
     _fingerprints: NDArray[np.uint64]
 
     def __repr__(self) -> str:
-        epochs = self._checkpoint.epochs
-        return f"<Model {self.label}: {epochs} epochs on {self.trained_on['jobs']:,} jobs>"
+        epochs, jobs = counted(self._checkpoint.epochs, "epoch"), self.trained_on["jobs"]
+        return f"<Model {self.label}: {epochs} on {jobs:,} jobs>"
 
     @property
     def base(self) -> str:
@@ -71,25 +78,21 @@ class Model:
         tensors |= {f"learner.{name}": value for name, value in self._checkpoint.learner.items()}
         tensors |= {f"ids.{kind}": ids for kind, ids in self._checkpoint.ids.items()}
         tensors["curve"] = self.curve.to_numpy().astype(np.float64)
-        metadata = {
-            "agent": self.agent,
-            "base": self.base,
-            "best_simple": self.best_simple,
-            "bide": __version__,
-            "curve": json.dumps(self.curve.columns),
-            "features": json.dumps(self.settings.feature_names),
-            "settings": json.dumps(asdict(self.settings), default=np.generic.item),
-            "trained_on": json.dumps(self.trained_on),
-        }
+        metadata = {"agent": self.agent, "base": self.base, "best_simple": self.best_simple}
+        metadata |= as_json(
+            curve=self.curve.columns,
+            features=self.settings.feature_names,
+            settings=asdict(self.settings),
+            trained_on=self.trained_on,
+        )
         write_model(path, Stored(tensors, metadata))
 
 
 def load(path: PathLike) -> Model:
     """Open a model file."""
-    tensors, metadata = read_model(path)
-    if (agent := metadata.get("agent")) not in AGENTS:
-        raise InputError(f"{path}: this bide has no agent {quote(agent)}. Upgrade bide.")
-    try:
+    tensors, metadata = read_model(path, "batch", AGENTS)
+    agent = metadata["agent"]
+    with parsing(path):
         settings = AGENTS[agent](**json.loads(metadata["settings"]))
         curve = pl.DataFrame(
             tensors["curve"], json.loads(metadata["curve"]), orient="row", nan_to_null=True
@@ -108,13 +111,7 @@ def load(path: PathLike) -> Model:
             Checkpoint(weights, learner, curve.cast({"epoch": pl.Int64}), ids),
             tensors["trained_on"],
         )
-    except (KeyError, TypeError, ValueError, pl.exceptions.PolarsError) as error:
-        raise damaged(path, f"{type(error).__name__}: {error}") from None
-    # Compiled code would read past the end of too few weights.
-    if weights.shape != (needed,):
-        raise damaged(path, "its weights do not fit its features")
-    if not np.isfinite(weights).all():
-        raise damaged(path, "its weights are not all numbers")
+    require_weights(path, weights.shape == (needed,), weights)
     return model
 
 
@@ -123,3 +120,8 @@ def jobs_seen(model: Model, workload: Workload) -> int:
     return int(
         pl.Series(fingerprints(workload)).is_in(pl.Series(model._fingerprints).implode()).sum()
     )
+
+
+def known_ids(model: Model) -> Known:
+    """The users and applications that a model which picks jobs has weights for."""
+    return Known(**model._checkpoint.ids)

@@ -1,16 +1,20 @@
-"""What the settings of all agents share. Each field is a keyword of `bide.train`, and a flag."""
+"""The settings that agents share. Each field is a keyword of `bide.train`, and a flag."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from bide.batch.metrics import FIGURE_OF_METRIC
 from bide.batch.workload import Workload
 from bide.errors import InputError, require_name, require_number, require_seed, require_whole
+from bide.wording import counted
 
 _MAX_JOBS_AN_EPOCH = 2_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """Of the agents that learn from episodes by policy gradient."""
+
     base: str
     """The policy that the agent works over."""
     metric: str = "bsld"
@@ -37,16 +41,12 @@ class Settings:
     """Seed of the weights and the episodes."""
 
     def __post_init__(self) -> None:
-        require_name("metric", self.metric, FIGURE_OF_METRIC)
-        require_whole("epochs", self.epochs, 1, 1_000_000)
-        require_whole("episodes", self.episodes, 1, 100_000)
+        require_shared(self)
         require_whole("episode_jobs", self.episode_jobs, 2, 10_000)
         require_whole("rollouts", self.rollouts, 1, 64)
         require_number("learning_rate", self.learning_rate, 1e-7, 1)
         require_number("entropy", self.entropy, 0, 10)
         require_number("gae_lambda", self.gae_lambda, 0, 1)
-        require_number("validation", self.validation, 0.01, 0.9)
-        require_seed(self.seed)
         if self.episodes * self.episode_jobs > _MAX_JOBS_AN_EPOCH:
             raise InputError(
                 f"{self.episodes:,} episodes of {self.episode_jobs:,} jobs are over the limit of "
@@ -55,12 +55,27 @@ class Settings:
 
     def split(self, workload: Workload) -> tuple[Workload, Workload]:
         """The jobs for episodes, and the validation slice."""
-        later = int(len(workload) * self.validation)
-        earlier = len(workload) - later
-        if earlier < self.episode_jobs or later < 2:
-            raise InputError(
-                f"{workload.name}: {len(workload):,} jobs are too few for episodes of "
-                f"{self.episode_jobs} and a validation slice. "
-                "Give more jobs, or a smaller --episode-jobs."
-            )
-        return workload.window(0, earlier), workload.window(earlier, later)
+        needs = f"episodes of {self.episode_jobs} and a validation slice"
+        advice = "Give more jobs, or a smaller --episode-jobs."
+        return split_off(workload, self.validation, self.episode_jobs, f"{needs}. {advice}")
+
+
+def require_shared(settings: Any) -> None:
+    """The settings that the ranker has too."""
+    require_name("metric", settings.metric, FIGURE_OF_METRIC)
+    require_whole("epochs", settings.epochs, 1, 1_000_000)
+    require_whole("episodes", settings.episodes, 1, 100_000)
+    require_number("validation", settings.validation, 0.01, 0.9)
+    require_seed(settings.seed)
+
+
+def split_off(
+    workload: Workload, validation: float, fewest: int, needs: str
+) -> tuple[Workload, Workload]:
+    later = int(len(workload) * validation)
+    earlier = len(workload) - later
+    if earlier < fewest or later < 2:
+        are = "is" if len(workload) == 1 else "are"
+        jobs = counted(len(workload), "job")
+        raise InputError(f"{workload.name}: {jobs} {are} too few for {needs}")
+    return workload.window(0, earlier), workload.window(earlier, later)

@@ -1,7 +1,7 @@
-"""Making, copying and restoring the engine's state. Compiled code checks nothing; this does."""
+"""Making the engine's state, and viewing it as bytes, by which it is saved and restored."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from bide.batch.engine import profile
 from bide.batch.engine.bookings import HOLE_SLOTS, WIDTH_DOUBLINGS
 from bide.batch.engine.lineup import ENTRY, SPAN, Lineup
-from bide.batch.engine.loop import State, occupy, restart
+from bide.batch.engine.loop import State, restart
 from bide.batch.engine.rules import engine_rules
 from bide.batch.engine.truth import CURSOR, END, Log, Truth
 from bide.batch.engine.view import (
@@ -22,7 +22,6 @@ from bide.batch.engine.view import (
     JOB,
     MACHINE,
     MEMO,
-    NOT_STARTED,
     OFFER,
     RANK,
     USER,
@@ -105,43 +104,6 @@ def new_state(
     return state
 
 
-def start_busy(state: State, now: int, starts: Mapping[int, int]) -> None:
-    """Begin at `now` on a machine that is in use.
-
-    `starts` maps the jobs that have started to when they did. The other jobs submitted by
-    `now` are waiting.
-    """
-    log, cursor = state.truth.log, state.truth.cursor
-    first, count = int(cursor["first"]), int(cursor["count"])
-    submit = log.submit[first : first + count]
-    known = np.full(np.searchsorted(submit, now, side="right"), NOT_STARTED, np.int64)
-    busy = 0
-    for job, start in starts.items():
-        if not (0 <= job < len(known) and submit[job] <= start <= now):
-            raise InputError(f"job {job} cannot have started at {start}, when it is now {now}.")
-        known[job] = start
-        if start + log.run[first + job] > now:
-            busy += log.procs[first + job]
-    if busy > state.visible.machine["procs"]:
-        raise InputError(
-            f"the running jobs hold {busy} processors, of {state.visible.machine['procs']}."
-        )
-    restart(state, first, count)
-    occupy(state, now, known)
-
-
-def copy_state(state: State) -> State:
-    """A state that goes on alone from here."""
-    copy: State = _copy(state)
-    return copy
-
-
-def restore_state(state: State, saved: State) -> None:
-    """Put `state` back to where `saved`, a copy of it, stands."""
-    for target, source in zip(state_bytes(state), state_bytes(saved), strict=True):
-        target[...] = source
-
-
 def state_bytes(state: State) -> list[NDArray[np.uint8]]:
     """All that can change, in place. Bytes copy far faster than records."""
     return [array.view(np.uint8) for array in _arrays(state)]
@@ -171,14 +133,6 @@ def _edges(workload: Workload) -> Any:
 
 def _lineup(capacity: int, dtype: np.dtype[np.void], span: np.dtype[np.void] = SPAN) -> Lineup:
     return Lineup(np.zeros(capacity, dtype), one(span))
-
-
-def _copy(part: Any) -> Any:
-    if isinstance(part, Log):
-        return part
-    if isinstance(part, tuple):
-        return type(part)(*map(_copy, part))
-    return np.array([part])[0] if isinstance(part, np.void) else part.copy()
 
 
 def _arrays(part: Any) -> Iterator[Any]:

@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bide.batch.agents.inspector.features import observe
-from bide.batch.agents.inspector.rewards import REWARDS, score
+from bide.batch.agents.inspector.rewards import REWARDS
 from bide.batch.agents.inspector.settings import InspectorSettings
-from bide.batch.engine.loop import Action, State, Stop, advance, apply, restart
-from bide.batch.engine.state import engine_log, new_state, reporting_bad_keys
-from bide.batch.formats.logs import read
+from bide.batch.agents.scoring import score
+from bide.batch.engine.loop import Action, State, Stop, advance, apply
+from bide.batch.engine.state import reporting_bad_keys
+from bide.batch.env.episodes import Episodes, workload_of
 from bide.batch.workload import Workload
 from bide.compiled import bound
-from bide.errors import InputError, quote, require_whole
+from bide.errors import InputError, quote
 from bide.sources import PathLike
 
 Observation = NDArray[np.float32]
@@ -38,8 +39,7 @@ class InspectorEnv(gymnasium.Env[Observation, Any]):
         reward: str = "percentage",
         episode_jobs: int = 128,
     ) -> None:
-        jobs = workload if isinstance(workload, Workload) else read(workload)
-        require_whole("episode_jobs", episode_jobs, 1, len(jobs))
+        jobs = workload_of(workload)
         settings = InspectorSettings(base=base, features=features, metric=metric, reward=reward)
         self.feature_names = settings.feature_names
         self.action_space = gymnasium.spaces.Discrete(len(Action))
@@ -48,12 +48,8 @@ class InspectorEnv(gymnasium.Env[Observation, Any]):
         )
         self._policy, self._reward = settings.policy, REWARDS[reward]
         self._features, self._metric = settings.feature_code, settings.metric_code
-        self._length, self._runs = episode_jobs, len(jobs) - episode_jobs + 1
-        log = engine_log(jobs)
-        self._state, self._base = (
-            new_state(jobs, self._policy, inspected=inspected, capacity=episode_jobs, log=log)
-            for inspected in (True, False)
-        )
+        self._episodes = Episodes(jobs, self._policy, episode_jobs, inspected=True)
+        self._state, self._base = self._episodes.ours, self._episodes.base
         self._advance, self._apply = bound(advance, self._state), bound(apply, self._state, 0)
         self._observe = bound(observe, self._state.visible, 0, 0, self._blank())
         self._playing = False
@@ -62,17 +58,15 @@ class InspectorEnv(gymnasium.Env[Observation, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
-        first = (options or {}).get("first", self.np_random.integers(self._runs))
-        require_whole("first", first, 0, self._runs - 1)
-        for state in (self._base, self._state):
-            restart(state, int(first), self._length)
-            self._playing = self._run(state)
-        return self._observation(), {"first": int(first)}
+        first = self._episodes.begin(options, self.np_random)
+        self._run(self._base)
+        self._playing = self._run(self._state)
+        return self._observation(), {"first": first}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         if not self._playing:
             raise gymnasium.error.ResetNeeded("No episode is under way. Call reset().")
-        if action not in (Action.ACCEPT, Action.REJECT):
+        if np.ndim(action) or action not in (Action.ACCEPT, Action.REJECT):
             raise InputError(f"the action is 0 to accept or 1 to reject, not {quote(action)}.")
         self._apply(self._state, int(action))
         self._playing = self._run(self._state)

@@ -8,19 +8,18 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from bide.batch.agents.inspector.features import Metric
-from bide.batch.agents.inspector.rewards import score
 from bide.batch.agents.picker.features import observe
 from bide.batch.agents.picker.ids import known_in
 from bide.batch.agents.picker.rewards import new_meter, read_meter, zero_meter
 from bide.batch.agents.picker.settings import IrlsSettings
-from bide.batch.engine.loop import State, Stop, advance, apply, restart
-from bide.batch.engine.state import engine_log, new_state
+from bide.batch.agents.scoring import score
+from bide.batch.engine.loop import State, Stop, advance, apply
 from bide.batch.engine.view import OFFER
-from bide.batch.formats.logs import read
+from bide.batch.env.episodes import Episodes, workload_of
+from bide.batch.metrics import Metric
 from bide.batch.workload import Workload
 from bide.compiled import bound
-from bide.errors import InputError, caveat, quote, require_whole
+from bide.errors import InputError, caveat, quote
 from bide.sources import PathLike
 
 Observation = dict[str, NDArray[Any]]
@@ -44,12 +43,12 @@ class PickerEnv(gymnasium.Env[Observation, Any]):
         reward: str = "metric",
         weights: Sequence[float] | None = None,
         episode_jobs: int = 256,
-        ids_from: Workload | None = None,
+        ids_from: Workload | PathLike | None = None,
     ) -> None:
-        jobs = workload if isinstance(workload, Workload) else read(workload)
-        require_whole("episode_jobs", episode_jobs, 1, len(jobs))
+        jobs = workload_of(workload)
         settings = IrlsSettings(base=base, metric=metric, reward=reward, weights=weights)
-        known = known_in(jobs if ids_from is None else ids_from, with_ids=True)
+        trained_on = jobs if ids_from is None else workload_of(ids_from)
+        known = known_in(trained_on, with_ids=True)
         self.feature_names = settings.feature_names
         self.action_space = spaces.Discrete(OFFER)
         shape, slots = (OFFER, len(self.feature_names)), settings.layout(known).tables
@@ -59,12 +58,8 @@ class PickerEnv(gymnasium.Env[Observation, Any]):
             action_mask=spaces.MultiBinary(OFFER),
         )
         self._tags, self._metric = known.tags(jobs), Metric[metric.upper()].value
-        self._length, self._runs = episode_jobs, len(jobs) - episode_jobs + 1
-        log = engine_log(jobs)
-        self._state, self._base = (
-            new_state(jobs, settings.policy, picks=picks, capacity=episode_jobs, log=log)
-            for picks in (True, False)
-        )
+        self._episodes = Episodes(jobs, settings.policy, episode_jobs, picks=True)
+        self._state, self._base = self._episodes.ours, self._episodes.base
         self._meter = new_meter(settings.aim, settings.paper_weights, episode_jobs)
         self._advance, self._apply = bound(advance, self._state), bound(apply, self._state, 0)
         self._observe = bound(observe, self._state.visible, self._tags, 0, *self._blank())
@@ -76,11 +71,7 @@ class PickerEnv(gymnasium.Env[Observation, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
-        first = (options or {}).get("first", self.np_random.integers(self._runs))
-        require_whole("first", first, 0, self._runs - 1)
-        self._first, self._playing = int(first), True
-        for state in (self._base, self._state):
-            restart(state, self._first, self._length)
+        self._first, self._playing = self._episodes.begin(options, self.np_random), True
         zero_meter(self._meter, self._state)
         self._run(self._base)
         self._offered = self._run(self._state)

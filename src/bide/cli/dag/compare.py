@@ -3,7 +3,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from bide.cli import terminal
-from bide.cli.dag.options import ALL_JOBS, NO_REPORT, USUAL_POOL, Pool, Reading, Reporting, Source
+from bide.cli.dag.options import ALL_JOBS, NO_DAG_PAGE, USUAL_POOL, DagPage, Pool, Reading, Source
 from bide.cli.options import Json, Seed, Threads
 from bide.dag.facts import identity
 from bide.dag.workload import job_named
@@ -19,7 +19,7 @@ def command(
     episodes: int | None = None,
     reading: Reading = ALL_JOBS,
     pool: Pool = USUAL_POOL,
-    page: Reporting = NO_REPORT,
+    page: DagPage = NO_DAG_PAGE,
     seed: Seed = 0,
     threads: Threads = None,
     json: Json = False,

@@ -1,5 +1,5 @@
 from bide.cli import terminal
-from bide.cli.dag.options import ALL_JOBS, NO_REPORT, Reading, Reporting, Source
+from bide.cli.dag.options import ALL_JOBS, NO_DAG_PAGE, DagPage, Reading, Source
 from bide.cli.options import Json
 from bide.dag.facts import facts
 from bide.dag.scenario import EXECUTORS, MAX_EXECUTORS
@@ -12,7 +12,7 @@ def command(
     *workload: Source,
     executors: int = EXECUTORS,
     reading: Reading = ALL_JOBS,
-    page: Reporting = NO_REPORT,
+    page: DagPage = NO_DAG_PAGE,
     json: Json = False,
 ) -> None:
     """What is in a workload of DAG jobs.

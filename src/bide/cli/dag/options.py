@@ -76,7 +76,7 @@ class Pool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reporting(PageFlags):
+class DagPage(PageFlags):
     job: str | None = None
     """The name of the job whose DAG is drawn. One of median size by default."""
 
@@ -86,4 +86,4 @@ class Reporting(PageFlags):
         return super().asked(inputs)
 
 
-ALL_JOBS, USUAL_POOL, NO_REPORT = Reading(), Pool(), Reporting()
+ALL_JOBS, USUAL_POOL, NO_DAG_PAGE = Reading(), Pool(), DagPage()

@@ -5,18 +5,18 @@ from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
+from bide.arguments import listed
 from bide.cli import terminal
 from bide.cli.dag.options import ALL_JOBS, USUAL_POOL, Pool, Reading, Source
-from bide.cli.options import Json, Threads, require_other_file
+from bide.cli.options import Json, OnlyTyped, Threads, require_other_file
 from bide.cli.resuming import resumable
 from bide.dag.agent.model import load
 from bide.dag.agent.settings import Settings
 from bide.dag.facts import identity
 from bide.dag.scenario import EXECUTORS, INTERARRIVAL, JOBS, MOVE_COST
-from bide.learn.modelfile import as_policy
 from bide.report.dag import tables
 from bide.report.parts import GAP, plain
-from bide.studies.arguments import listed
+from bide.specs import as_policy
 from bide.studies.dag.train import settle_settings, train
 
 _USUAL = {
@@ -30,14 +30,11 @@ _USUAL = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Flags(Settings):
+class _Flags(OnlyTyped, Settings):
     """Only the settings that were typed, so that a resumed model keeps its others."""
 
     idle: Annotated[bool, Parameter(negative="--no-idle")] = True
     abstraction: Annotated[bool, Parameter(negative="--no-abstraction")] = True
-
-    def __new__(cls, **given: Any) -> Any:
-        return given
 
 
 def command(
@@ -98,7 +95,8 @@ def command(
 
 def _flags(setting: dict[str, Any]) -> Iterator[str]:
     """Those that ask for the same pool and load again."""
+    as_recorded = {"interarrival": [0], "jobs": None} if setting["arrivals"] == "recorded" else {}
     for name, value in setting.items():
-        if value not in (_USUAL[name], [0]):
+        if value != (_USUAL | as_recorded)[name]:
             yield f"--{name.replace('_', '-')}"
             yield ",".join(str(each).removesuffix(".0") for each in listed(value))

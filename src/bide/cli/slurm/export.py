@@ -1,8 +1,9 @@
 import shlex
 
 from bide.cli import options, terminal
-from bide.report.parts import counted, plain
-from bide.slurm.accounting import export
+from bide.report.parts import plain
+from bide.slurm.exporting import export
+from bide.wording import counted
 
 
 def command(

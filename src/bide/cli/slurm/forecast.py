@@ -1,4 +1,3 @@
-import re
 import time
 from dataclasses import dataclass
 from typing import Annotated
@@ -6,6 +5,7 @@ from typing import Annotated
 import polars as pl
 from cyclopts import Parameter
 
+from bide.arguments import names_in
 from bide.batch.facts import identity
 from bide.cli import options, terminal
 from bide.cli.selection import Selection
@@ -14,8 +14,7 @@ from bide.report import slurm as words
 from bide.report import tables
 from bide.report.parts import plain
 from bide.slurm.forecasting import backtest as past
-from bide.slurm.live import forecast
-from bide.tabular.numbers import clock_seconds
+from bide.slurm.forecasting.live import forecast
 
 
 @Parameter(name="*", group="When would a new job start?")
@@ -105,8 +104,8 @@ def command(
             progress=progress,
         )
     if user:
-        found = found.filter(pl.col("user").is_in(options.split_list(user)))
-    if wanted := options.split_list(job):
+        found = found.filter(pl.col("user").is_in(names_in(user)))
+    if wanted := names_in(job):
         array = pl.col("job_id").str.split("_").list.first()
         found = found.filter(pl.col("job_id").is_in(wanted) | array.is_in(wanted))
     rows, now = found.to_dicts(), int(time.time())
@@ -138,9 +137,7 @@ def _backtest(test: Backtest, chosen: Selection, history: str, seed: int, json: 
         terminal.show([*tables.heading(identity(workload)), *words.backtest(found)])
 
 
-def _limit(text: str | None) -> str | int | None:
+def _limit(text: str | None) -> str | None:
     if text is not None and text.isdigit():
         raise InputError(f"--time {quote(text)} may be minutes or seconds. Write {text}m.")
-    if text is not None and re.fullmatch("[0-9:-]+", text):
-        return int(seconds) if (seconds := clock_seconds(pl.Series([text]))[0]) else text
     return text

@@ -7,11 +7,12 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from bide.cli import options, terminal
+from bide.durations import period
 from bide.report import slurm as words
-from bide.report.parts import GAP, counted, plain
-from bide.slurm.calls import period
+from bide.report.parts import GAP, plain
 from bide.slurm.steering.steer import Helm, Pass, Steering
 from bide.studies.contestants import label_of, resolve
+from bide.wording import counted
 
 _DEFAULTS = Helm()
 
@@ -59,8 +60,8 @@ def _log(json: bool, done: Pass) -> None:
 
 
 def _show(heading: str, applied: bool, done: Pass) -> None:
-    made = sum(row["outcome"] == "done" for row in done.changes)
-    last = f"Made {counted(made, 'change')}. 'bide slurm undo' puts them back."
+    made = sum(row["outcome"] == words.DONE for row in done.changes)
+    last = f"Made {counted(made, 'change')}. 'bide slurm undo' puts all back."
     if not done.changes:
         last = (
             "The queue is in this order already." if done.order else "No job waits to be steered."

@@ -1,8 +1,9 @@
 from bide.cli import options, terminal
 from bide.report import slurm as words
-from bide.report.parts import counted, plain
-from bide.slurm.calls import Slurm
+from bide.report.parts import plain
 from bide.slurm.steering.undo import undo_in
+from bide.slurm_calls import Slurm
+from bide.wording import counted
 
 
 def command(
@@ -22,7 +23,7 @@ def command(
     if json:
         terminal.show_json(journal=journal.path, changes=rows)
     elif rows:
-        made = sum(row["outcome"] == "done" for row in rows)
+        made = sum(row["outcome"] == words.DONE for row in rows)
         terminal.show([*words.changes(rows), plain(f"Put back {counted(made, 'value')}.", "bold")])
     else:
         why = "lists no job that is still there" if journal.path.exists() else "does not exist"

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Group, Parameter
 
+from bide.cli.options import OnlyTyped
 from bide.errors import InputError
 from bide.progress import Progress
 from bide.tasks.formats.files import is_synthetic, read
@@ -38,11 +39,8 @@ class Costs:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TypedCosts(Costs):
+class TypedCosts(OnlyTyped, Costs):
     """Only those that were typed, where a plan or a resumed model has the others."""
-
-    def __new__(cls, **given: Any) -> Any:
-        return given
 
 
 USUAL_COSTS = Costs()

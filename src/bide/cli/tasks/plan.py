@@ -5,10 +5,10 @@ from bide.cli.tasks.options import USUAL_COSTS, Costs, Policies, Size, Source, g
 from bide.report.parts import plain, wrote
 from bide.report.tasks import finding, tables
 from bide.studies.tasks.contest import Contest
-from bide.studies.tasks.plan import CANDIDATES, WITHIN, check_within, report_on, search
+from bide.studies.tasks.plan import CANDIDATES, check_within, report_on, search
 from bide.studies.tasks.setting import resolve_all
 from bide.tasks.facts import identity
-from bide.tasks.plans import check_plan_path
+from bide.tasks.plans import WITHIN, check_plan_path
 
 
 def command(

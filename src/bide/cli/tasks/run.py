@@ -9,12 +9,13 @@ from bide.cli.page import NO_PAGE, PageFlags
 from bide.cli.tasks.options import Size, Source, TypedCosts, graph_from
 from bide.errors import caveat
 from bide.parallel import thread_count
-from bide.report.parts import counted, plain, wrote
+from bide.report.parts import plain, wrote
 from bide.report.tasks import finding
 from bide.studies.tasks.run import report_on, run
 from bide.tasks.facts import identity
 from bide.tasks.formats.output import check_graph_path
 from bide.tasks.machine import Machine
+from bide.wording import counted
 
 
 def command(
@@ -65,8 +66,8 @@ def command(
             report_on(ran, report, progress)
     if record is not None and ran.workers_used > cores:
         caveat(
-            f"{ran.workers_used:,} workers shared {counted(cores, 'core')}, so the recorded times "
-            "include waits for a core. Record with fewer --workers."
+            f"{counted(ran.workers_used, 'worker')} shared {counted(cores, 'core')}, so the "
+            "recorded times include waits for a core. Record with fewer --workers."
         )
     figures = ("policy", "workers_used", "wall", "cpu", "dispatch_cost")
     row = {key: getattr(ran, key) for key in figures} | {"makespan": ran.wall}

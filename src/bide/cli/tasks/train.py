@@ -9,9 +9,9 @@ from bide.cli.options import Json, Threads, numbers, require_other_file
 from bide.cli.page import NO_PAGE, PageFlags
 from bide.cli.resuming import resumable
 from bide.cli.tasks.options import Size, Source, TypedCosts, graph_from
-from bide.learn.modelfile import as_policy
 from bide.report.parts import GAP, plain
 from bide.report.tasks import finding, tables
+from bide.specs import as_policy
 from bide.studies.tasks.train import report_on, settle_settings, train
 from bide.tasks.agents.model import OF_MACHINE, load
 from bide.tasks.facts import identity

@@ -11,7 +11,7 @@ from bide.dag.agent.features import begin_survey, pass_job
 from bide.dag.agent.mind import Mind, observe, take_in
 from bide.dag.agent.network import Head, answer
 from bide.dag.engine.view import BLOCKS, NONE, View, is_ready, may_idle
-from bide.dag.plan import Plan, best_ready, cap, first_delay, sort_front
+from bide.dag.serving import Plan, best_ready, cap, first_delay, sort_front
 
 _JOBS_PAST_REACH = 32
 _BLOCKS_A_UNIT = 2.0

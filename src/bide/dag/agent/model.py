@@ -5,7 +5,6 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from bide.dag.agent.mind import Brain
@@ -15,11 +14,18 @@ from bide.dag.agent.settings import Settings
 from bide.dag.agent.training import CURVE, Checkpoint
 from bide.dag.policy import parse_policy
 from bide.dag.simulation import Driver
-from bide.errors import InputError, quote
-from bide.learn.modelfile import Stored, damaged, read_model, write_model
+from bide.learn.modelfile import (
+    Stored,
+    as_json,
+    damaged,
+    parsing,
+    read_model,
+    require_weights,
+    write_model,
+)
 from bide.learn.pgpe import Learner
 from bide.sources import PathLike
-from bide.version import __version__
+from bide.wording import counted
 
 AGENT = "idle-slots"
 _TRAINED_ON = (
@@ -46,9 +52,12 @@ class Model:
     _checkpoint: Checkpoint
 
     def __repr__(self) -> str:
-        return (
-            f"<Model {self.label}: {self._checkpoint.epochs} epochs on {self.trained_on['name']}>"
-        )
+        epochs = counted(self._checkpoint.epochs, "epoch")
+        return f"<Model {self.label}: {epochs} on {self.trained_on['name']}>"
+
+    @property
+    def agent(self) -> str:
+        return AGENT
 
     @property
     def curve(self) -> pl.DataFrame:
@@ -67,29 +76,23 @@ class Model:
         brain, learner, epochs, curve = self._checkpoint
         tensors: dict[str, Any] = {"weights": brain.weights, "scales": brain.scales}
         tensors |= {f"learner.{name}": value for name, value in learner._asdict().items()}
-        as_json = {
-            "curve": curve,
-            "epochs": epochs,
-            "features": FEATURES,
-            "gap": brain.gap,
-            "settings": asdict(self.settings),
-            "trained_on": self.trained_on,
-        }
-        metadata = {key: json.dumps(as_json[key], default=np.generic.item) for key in as_json}
-        metadata |= {"agent": AGENT, "workload": "dag", "base": self.base, "bide": __version__}
+        metadata = {"agent": AGENT, "workload": "dag", "base": self.base} | as_json(
+            curve=curve,
+            epochs=epochs,
+            features=FEATURES,
+            gap=brain.gap,
+            settings=asdict(self.settings),
+            trained_on=self.trained_on,
+        )
         write_model(path, Stored(tensors, metadata))
 
 
 def load(path: PathLike) -> Model:
     """Open a model file."""
-    tensors, metadata = read_model(path, "dag")
-    if metadata.get("agent") != AGENT:
-        raise InputError(
-            f"{path}: this bide has no agent {quote(metadata.get('agent'))}. Upgrade bide."
-        )
-    try:
-        keys = ("settings", "gap", "epochs", "curve", "trained_on")
-        given, gap, epochs, curve, trained_on = (json.loads(metadata[key]) for key in keys)
+    tensors, metadata = read_model(path, "dag", [AGENT])
+    with parsing(path):
+        keys = ("settings", "gap", "epochs", "curve", "trained_on", "features")
+        given, gap, epochs, curve, trained_on, features = (json.loads(metadata[k]) for k in keys)
         settings = Settings(**given)
         brain = Brain(tensors["weights"], tensors["scales"], float(gap), settings.idle)
         learner = Learner(*(tensors[f"learner.{name}"] for name in Learner._fields))
@@ -97,14 +100,10 @@ def load(path: PathLike) -> Model:
         rows = tuple({key: row[key] for key in CURVE} for row in [curve[0], *curve[1:]])
         reached = Checkpoint(brain, learner, int(epochs), rows)
         trained_on = {key: trained_on[key] for key in _TRAINED_ON}
-    except (LookupError, TypeError, ValueError) as error:
-        raise damaged(path, f"{type(error).__name__}: {error}") from None
-    # Compiled code would read past the end of too few.
     shapes = [each.shape for each in (brain.scales, brain.weights, *learner)]
-    if shapes != [(len(FEATURES), 2), *[(WEIGHTS,)] * 3, (1,)]:
-        raise damaged(path, "its weights do not fit its features")
-    finite = np.isfinite(brain.weights).all() and np.isfinite(brain.scales).all()
-    if not (finite and 0 < brain.gap < math.inf):
+    fit = features == list(FEATURES) and shapes == [(len(FEATURES), 2), *[(WEIGHTS,)] * 3, (1,)]
+    require_weights(path, fit, brain.weights, brain.scales)
+    if not 0 < brain.gap < math.inf:
         raise damaged(path, "its weights are not all numbers")
     if base.untuned or base.c is None:
         raise damaged(path, "its base is no tuned rule")

@@ -6,8 +6,8 @@ from bide.compiled import calling, kernel
 from bide.dag.agent.heads import revise
 from bide.dag.agent.mind import Brain, Mind, new_mind
 from bide.dag.engine.loop import State, Stop, advance
-from bide.dag.plan import Plan, catch_up, new_plan, serve
 from bide.dag.policy import Policy
+from bide.dag.serving import Plan, catch_up, new_plan, serve
 from bide.dag.simulation import STOPS_A_CALL, Driver
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bide.errors import InputError, quote, require_number, require_seed, require_whole
+from bide.errors import require_bool, require_number, require_seed, require_whole
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,5 +35,4 @@ class Settings:
         require_number("first_load", self.first_load, 0.01, 1)
         require_seed(self.seed)
         for name in ("idle", "abstraction"):
-            if not isinstance(getattr(self, name), bool):
-                raise InputError(f"{name} must be True or False, not {quote(getattr(self, name))}.")
+            require_bool(name, getattr(self, name))

@@ -7,6 +7,7 @@ import polars as pl
 
 from bide.report.charts.style import BLUE, Spec, by_policy, finished, of, spread, unit_for
 from bide.report.dag.tables import pace
+from bide.wording import counted
 
 _AXES = {"executors": "executors", "load": "load: the work that arrives, over what the pool can do"}
 
@@ -33,7 +34,7 @@ def sweep(rows: pl.DataFrame, by: str) -> Spec:
     charts = []
     for panel in panels:
         value = panel[other][0]
-        where = pace(value) if by == "executors" else f"{value:,} executors"
+        where = pace(value) if by == "executors" else counted(value, "executor")
         across = alt.X(f"{by}:Q", title=_AXES[by]).scale(zero=False, nice=False, padding=14)
         ticks: dict[str, Any] = {
             "values": sorted(set(panel[by])),

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from bide.report.changes import interval_of_change, ratio_of
 from bide.report.dag.tables import pool_and_pace, seconds
-from bide.report.parts import Row, counted
+from bide.report.parts import Row
+from bide.wording import counted
 
 
 def of_workload(facts: Row) -> str:
@@ -11,7 +13,8 @@ def of_workload(facts: Row) -> str:
     return (
         f"Of {counted(facts['jobs'], 'DAG job')}, the median one has "
         f"{counted(round(typical['stages']), 'stage')}, {seconds(typical['work'])} of work, and a "
-        f"critical path of {seconds(typical['length'])} on {facts['executors']:,} executors."
+        f"critical path of {seconds(typical['length'])} on "
+        f"{counted(facts['executors'], 'executor')}."
     )
 
 
@@ -46,7 +49,7 @@ def of_comparison(rows: Sequence[Row], learned: Sequence[Row], one_of_several: b
 
 
 def _change(row: Row) -> str:
-    ratio, low, high = (row[f"mean_jct_ratio{end}"] for end in ("", "_low", "_high"))
+    ratio, low, high = ratio_of(row, "mean_jct")
     if low is None:
         return f"{ratio - 1:+z.0%}, from too few jobs for an interval"
-    return f"{ratio - 1:+z.0%}, 95% interval {low - 1:+z.0%} to {high - 1:+z.0%}"
+    return f"{ratio - 1:+z.0%}, {interval_of_change(low, high)}"

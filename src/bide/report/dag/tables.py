@@ -5,9 +5,20 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from bide.durations import round_duration
-from bide.report.comparison import change_with_interval
-from bide.report.parts import GAP, Line, Part, Row, Table, counted, plain, table
-from bide.report.tables import number
+from bide.report.changes import change_with_interval
+from bide.report.parts import (
+    GAP,
+    Line,
+    Part,
+    Row,
+    Table,
+    number,
+    plain,
+    some_epochs,
+    table,
+    tallies,
+)
+from bide.wording import counted
 
 _FIGURES = {"mean_jct": "mean\nJCT", "p99_jct": "p99\nJCT", "max_jct": "longest\nJCT"}
 _TIMES = ("work", "length")
@@ -67,17 +78,15 @@ def description(facts: Row) -> Iterator[Part]:
         ),
     )
     yield plain(
-        f"Length is the critical path on {facts['executors']:,} executors. Width is work ÷ length.",
+        f"Length is the critical path on {counted(facts['executors'], 'executor')}. Width is work "
+        "÷ length.",
         "dim",
     )
     gap = facts["per_job"]["work"]["mean"] / facts["executors"]
-    yield plain(f"A job every {seconds(gap)} would keep {facts['executors']:,} executors busy.")
-    counts = [
-        (f"{action}: {reason}", f"{count:,}")
-        for action in ("skipped", "adjusted")
-        for reason, count in facts[action].items()
-    ]
-    if counts:
+    yield plain(
+        f"A job every {seconds(gap)} would keep {counted(facts['executors'], 'executor')} busy."
+    )
+    if counts := tallies(facts):
         yield GAP
         yield table(["reading", "count"], counts)
 
@@ -115,7 +124,6 @@ def comparison(rows: Sequence[Row], learned: Sequence[Row], settings: Row) -> It
 
 def learning_curve(curve: pl.DataFrame, kept: int) -> Table:
     rows = curve.to_dicts()
-    step = max(1, len(rows) // 8)
     return table(
         [
             "epoch",
@@ -126,14 +134,13 @@ def learning_curve(curve: pl.DataFrame, kept: int) -> Table:
         ],
         (
             [
-                f"{row['epoch']} (kept)" if row["epoch"] == kept else row["epoch"],
+                epoch,
                 "" if row["load"] is None else f"{row['load']:.0%}",
                 seconds(row["validation"]),
                 f"{row['validation'] / row['validation_base'] - 1:+z.1%}",
                 seconds(row["max_jct"]),
             ]
-            for index, row in enumerate(rows)
-            if index % step == 0 or row["epoch"] in (kept, rows[-1]["epoch"])
+            for epoch, row in some_epochs(rows, kept)
         ),
     )
 

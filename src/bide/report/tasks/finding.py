@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from bide.report.parts import Row, counted
+from bide.report.parts import Row
 from bide.report.tasks.tables import amount, machine, over
-
-_NEARLY = 0.02
+from bide.tasks.plans import WITHIN
+from bide.wording import counted
 
 
 def of_graph(facts: Row) -> str:
@@ -21,7 +21,7 @@ def of_graph(facts: Row) -> str:
 
 def thriftiest(rows: Sequence[Row]) -> Row:
     """The one with the fewest workers, of those that are nearly the fastest."""
-    limit = (1 + _NEARLY) * min(row["makespan"] for row in rows)
+    limit = (1 + WITHIN) * min(row["makespan"] for row in rows)
     good = (row for row in rows if row["makespan"] <= limit)
     return min(good, key=lambda row: (row["workers_used"], row["makespan"]))
 
@@ -32,7 +32,7 @@ def of_comparison(rows: Sequence[Row], one_of_several: bool) -> str:
     used = f"{counted(best['workers_used'], 'worker')}, and finishes at {amount(best['makespan'])}"
     if len(rows) == 1:
         return f"{where} {best['policy']} uses {used}.".strip()
-    near = f"Of the policies within {_NEARLY:.0%} of the fastest"
+    near = f"Of the policies within {WITHIN:.0%} of the fastest"
     sentence = f"{near}, {best['policy']} uses least: {used}."
     if best is not first and first["makespan"]:
         theirs = f"{first['policy']} on {counted(first['workers_used'], 'worker')}"

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from bide.report.parts import GAP, Line, Part, Row, counted, plain, table
+from bide.report.parts import GAP, Line, Part, Row, plain, some_epochs, table, tallies
+from bide.wording import counted
 
 _BAR = 24
 _CURVES = {
@@ -65,12 +66,7 @@ def description(facts: Row) -> Iterator[Part]:
         "parallelism: total weight ÷ critical path": f"{facts['parallelism'] or 0:,.1f}",
     }
     yield table(["", ""], ((name, text.format(**facts)) for name, text in rows.items()))
-    counts = [
-        (f"{action}: {reason}", f"{count:,}")
-        for action in ("skipped", "adjusted")
-        for reason, count in facts[action].items()
-    ]
-    if counts:
+    if counts := tallies(facts):
         yield GAP
         yield table(["reading", "count"], counts)
 
@@ -148,16 +144,14 @@ def search(curve: pl.DataFrame, chosen: Row, best: Row, held_by: str) -> Iterato
 
 def learning_curve(curve: pl.DataFrame, agent: str, kept: int) -> Iterator[Part]:
     rows, columns = curve.to_dicts(), _CURVES[agent]
-    step = max(1, len(rows) // 8)
     yield table(
         ["epoch", *(header for header, _ in columns.values())],
         (
             [
-                f"{row['epoch']} (kept)" if row["epoch"] == kept else row["epoch"],
+                epoch,
                 *("" if row[key] is None else format(row[key], columns[key][1]) for key in columns),
             ]
-            for index, row in enumerate(rows)
-            if index % step == 0 or row["epoch"] in (kept, rows[-1]["epoch"])
+            for epoch, row in some_epochs(rows, kept)
         ),
     )
     if agent == "frugal":

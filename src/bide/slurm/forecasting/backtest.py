@@ -8,9 +8,9 @@ import polars as pl
 from bide.batch.policy import Policy, parse_policy
 from bide.batch.site import read_slurm_config
 from bide.batch.workload import Workload, require_workload
+from bide.durations import period
 from bide.errors import InputError, require_seed
 from bide.progress import Progress, silent
-from bide.slurm.calls import period
 from bide.slurm.forecasting.correction import Cases, had_to_wait, look_back, ranges
 from bide.slurm.forecasting.futures import waits_by_requests
 from bide.slurm.forecasting.scene import recorded_jobs
@@ -38,6 +38,10 @@ def backtest(
     require_seed(seed)
     span = period("history", history)
     site = parse_policy(read_slurm_config(slurm_config).policy) if slurm_config else Policy("easy")
+    if policy is None and workload.load != 1:
+        raise InputError(
+            "recorded starts are of the log's own load. Drop --load, or give --policy."
+        )
     if policy is not None:
         waits = replay(workload, policy, progress=progress)["wait"]
         workload = replace(workload, jobs=workload.jobs.with_columns(recorded_wait=waits))

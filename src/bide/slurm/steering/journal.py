@@ -3,12 +3,14 @@
 import json
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from bide.errors import InputError
 from bide.report.parts import Row
+from bide.report.slurm import DENIED, DONE, GONE
+from bide.slurm.steering.updates import Change
 from bide.sources import PathLike
 from bide.writing import whole_file
 
@@ -68,6 +70,41 @@ class Journal:
         """Forget the jobs that Slurm has forgotten. `users` has the owner of each other one."""
         self.factors = {job: f for job, f in self.factors.items() if users.get(job) == f.user}
         self.delays = {job: d for job, d in self.delays.items() if users.get(job) == d.user}
+
+    def intend(self, changes: Sequence[Change], arrivals: dict[int, int], now: int) -> None:
+        """Before they are sent, so that a crash leaves nothing unlisted."""
+        for job, user, setting, before, after in changes:
+            if setting == "SiteFactor":
+                assert before is not None and after is not None
+                entry = self.factors.setdefault(job, Factor(user, before, []))
+                entry.ours = [before, after]
+            elif after is not None:
+                delay = self.delays.setdefault(job, Delay(user, arrivals[job], []))
+                delay.until, delay.rejections = [*delay.until[-1:], after], delay.rejections + 1
+        self.save()
+        self.log(change.row(now, "sending") for change in changes)
+
+    def settle(self, changes: Sequence[Change], outcomes: Sequence[str], now: int) -> None:
+        """Once Slurm has answered, a job can have only one of the two values."""
+        for change, outcome in zip(changes, outcomes, strict=True):
+            if change.setting == "SiteFactor" and outcome in (DONE, DENIED):
+                entry = self.factors[change.job]
+                entry.ours = entry.ours[1:] if outcome == DONE else entry.ours[:1]
+                if outcome == DENIED and entry.ours == [entry.before]:
+                    del self.factors[change.job]
+        self.save()
+        self.log(
+            c.row(now, each) for c, each in zip(changes, outcomes, strict=True) if each != DONE
+        )
+
+    def strike(self, changes: Sequence[Change], outcomes: Sequence[str], now: int) -> None:
+        """Forget those that have been put back."""
+        for change, outcome in zip(changes, outcomes, strict=True):
+            if outcome in (DONE, GONE):
+                entries = self.factors if change.setting == "SiteFactor" else self.delays
+                entries.pop(change.job, None)
+        self.save()
+        self.log(change.row(now, each) for change, each in zip(changes, outcomes, strict=True))
 
     def log(self, changes: Iterable[Row]) -> None:
         path = self.path.with_name("changes.jsonl")

@@ -67,10 +67,13 @@ def _beyond_an_order(policy: Policy) -> Iterator[str]:
         yield f"it lets a job delay the first in line, which Slurm never does. {instead}"
     if policy.backfill:
         yield "Slurm backfills in the queue's own order. Drop backfill="
+    if policy.user_jobs or policy.user_procs:  # first, since a limit may bring commit with it
+        yield (
+            "an order cannot limit a user. Set MaxJobs or MaxTRESPerUser with sacctmgr, "
+            "and drop user_jobs= and user_procs="
+        )
     if policy.commit:
         yield "Slurm does not tell which job it has reserved for. Drop commit="
-    if policy.user_jobs or policy.user_procs:
-        yield "an order cannot limit a user. Set MaxJobs or MaxTRESPerUser with sacctmgr"
     if policy.predict == "exact":
         yield "nobody knows a waiting job's run time. Use predict=last2"
 

@@ -3,18 +3,16 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from bide.batch.agents.inspector.settings import InspectorSettings
-from bide.batch.agents.model import Model
-from bide.batch.agents.picker.ids import Known
-from bide.batch.agents.picker.rollout import new_picker, new_trace, score_offer
+from bide.batch.agents.model import Model, known_ids
+from bide.batch.agents.picker.driving import by_scores
 from bide.batch.agents.picker.settings import PickerSettings
 from bide.batch.engine.loop import Action, State, Stop, advance, apply
 from bide.batch.engine.queueing import MAX_REJECTIONS
 from bide.batch.engine.state import new_state, reporting_bad_keys
-from bide.batch.engine.view import NO_JOB, OFFER, Discipline, Phase
+from bide.batch.engine.view import NO_JOB, Discipline, Phase
 from bide.batch.occupancy import occupancy
 from bide.batch.workload import Workload
 from bide.durations import MINUTE
@@ -62,7 +60,14 @@ def order_of(
         first, count = queue.span["first"], queue.span["count"]
         jobs = queue.entries["job"][first : first + count].tolist()
         if isinstance(contestant, Model) and isinstance(settings, PickerSettings):
-            jobs = _by_scores(contestant, settings, workload, state, jobs)
+            jobs = by_scores(
+                settings,
+                contestant._checkpoint.weights,
+                known_ids(contestant),
+                workload,
+                state,
+                jobs,
+            )
         ids = workload.jobs["job_id"].gather(jobs).to_list()
         times = rejections.get(ids[0], 0)
         asked = is_inspected(contestant) and times < MAX_REJECTIONS
@@ -92,27 +97,6 @@ def _relived(contestant: Contestant, workload: Workload, now: int) -> State:
     while advance(state) != Stop.CHOOSE:
         pass
     return state
-
-
-def _by_scores(
-    model: Model, settings: PickerSettings, workload: Workload, state: State, jobs: list[int]
-) -> list[int]:
-    """Starved jobs stay first. The model sees only so many of the oldest others."""
-    view, known = state.visible, Known(**model._checkpoint.ids)
-    first = sum(job < view.memo["next_to_starve"] for job in jobs)
-    offered = jobs[first : first + OFFER]
-    if len(offered) < 2:
-        return jobs
-    view.offered[: len(offered)], view.memo["offered"] = (
-        first + np.arange(len(offered)),
-        len(offered),
-    )
-    layout = settings.layout(known)
-    picker = new_picker(model._checkpoint.weights, layout, known.tags(workload))
-    trace = new_trace(OFFER, layout)
-    score_offer(view, picker, 0, trace.features, trace.slots)
-    best = np.argsort(-picker.scores[: len(offered)], kind="stable")
-    return [*jobs[:first], *(offered[each] for each in best), *jobs[first + OFFER :]]
 
 
 def _rejects(

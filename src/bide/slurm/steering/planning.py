@@ -7,7 +7,7 @@ import polars as pl
 from bide.batch.engine.queueing import REJECTION_SECONDS
 from bide.durations import MINUTE
 from bide.slurm.cluster import Cluster
-from bide.slurm.queue import WAITS
+from bide.slurm.queue import NOT_ELIGIBLE, WAITS
 from bide.slurm.steering.journal import Journal
 from bide.slurm.steering.priorities import HIGHEST, spread
 from bide.slurm.steering.updates import Change
@@ -29,7 +29,7 @@ def with_reasons_to_leave(
     ]
     arrivals = {job: each.arrived for job, each in delays.items()}
     was_delayed = pl.Series(ours, dtype=pl.Boolean)
-    delayed = was_delayed & (pl.col("kept") == "not yet eligible").fill_null(False)
+    delayed = was_delayed & (pl.col("kept") == NOT_ELIGIBLE).fill_null(False)
     jobs = jobs.with_columns(
         delayed=delayed,
         kept=pl.when(~delayed).then("kept"),
@@ -57,7 +57,7 @@ def with_reasons_to_leave(
         "niced": (pl.col("nice") < 0) | ((pl.col("nice") > 0) & ~starved),
         "heterogeneous": pl.col("job_id").str.contains("+", literal=True),
         "set by someone else": pl.col("put_there"),
-        "not yet eligible": pl.col("factor").is_null() & ~pl.col("delayed"),
+        NOT_ELIGIBLE: pl.col("factor").is_null() & ~pl.col("delayed"),
     }
     left = pl.coalesce("kept", *(pl.when(test).then(pl.lit(why)) for why, test in reasons.items()))
     jobs = jobs.with_columns(left=pl.when(WAITS).then(left))

@@ -8,26 +8,27 @@ from typing import NamedTuple
 
 import polars as pl
 
+from bide.arguments import names_in
 from bide.batch.agents.model import Model
 from bide.batch.drift import drifts
 from bide.batch.workload import Workload
-from bide.durations import DAY
-from bide.errors import InputError, caveat, quote, require_whole
+from bide.durations import DAY, period
+from bide.errors import caveat, require_bool, require_whole
 from bide.report.parts import Row
-from bide.slurm.accounting import History
-from bide.slurm.calls import Slurm, SlurmError, period
+from bide.report.slurm import PLANNED, PUT_OFF
 from bide.slurm.cluster import read_cluster
+from bide.slurm.history import History
 from bide.slurm.queue import RUNS, WAITS, as_jobs, in_any, read_priorities, read_queue
 from bide.slurm.steering import planning
-from bide.slurm.steering.journal import Delay, Factor, Journal, folder_of
+from bide.slurm.steering.journal import Journal, folder_of
 from bide.slurm.steering.lever import policy_of, require_expressible, require_steerable
 from bide.slurm.steering.lock import only_one_on_this_host, only_steerer
 from bide.slurm.steering.ordering import needs_history, order_of, so_far
-from bide.slurm.steering.updates import CHANGES, DENIED, DONE, Change, require_success, send
+from bide.slurm.steering.updates import CHANGES, Change, require_success, send
+from bide.slurm_calls import Slurm, SlurmError
 from bide.sources import PathLike
 from bide.studies.contestants import Contestant, PolicyLike, resolve
 
-PLANNED, PUT_OFF = "planned", "put off"
 _SHOWN = ("job_id", "user", "partition", "procs", "request", "submit")
 
 
@@ -66,19 +67,19 @@ def steer(
     *,
     apply: bool = False,
     delays: bool = False,
-    max_changes: int = 200,
+    max_changes: int = Helm.max_changes,
     partition: str | Iterable[str] | None = None,
-    resource: str = "cpus",
-    history: str | int = "7d",
+    resource: str = Helm.resource,
+    history: str | int = Helm.history,
     state_dir: PathLike | None = None,
-    timeout: str | int = "30s",
+    timeout: str | int = Helm.timeout,
 ) -> pl.DataFrame:
     """Give the waiting jobs the policy's order, once. A row a change, made only with `apply`."""
     helm = Helm(
         apply=apply,
         delays=delays,
         max_changes=max_changes,
-        partition=[partition] if isinstance(partition, str) else [*(partition or ())],
+        partition=names_in(partition),
         resource=resource,
         history=str(history),
         state_dir=None if state_dir is None else str(state_dir),
@@ -92,8 +93,7 @@ def steer(
 class Steering:
     def __init__(self, contestant: Contestant, helm: Helm) -> None:
         for name in ("apply", "delays"):
-            if not isinstance(value := getattr(helm, name), bool):
-                raise InputError(f"{name} must be True or False, not {quote(value)}.")
+            require_bool(name, getattr(helm, name))
         require_whole("max_changes", helm.max_changes, 1, 100_000)
         require_expressible(contestant, helm.delays)
         self._contestant, self._helm, self._slurm = contestant, helm, Slurm.within(helm.timeout)
@@ -173,27 +173,9 @@ class Steering:
     ) -> list[str]:
         if not changes:
             return []
-        for job, user, setting, before, after in changes:
-            if setting == "SiteFactor":
-                assert before is not None and after is not None
-                entry = journal.factors.setdefault(job, Factor(user, before, []))
-                entry.ours = [before, after]
-            elif after is not None:
-                delay = journal.delays.setdefault(job, Delay(user, arrivals[job], []))
-                delay.until, delay.rejections = [*delay.until[-1:], after], delay.rejections + 1
-        journal.save()
-        journal.log(change.row(now, "sending") for change in changes)
+        journal.intend(changes, arrivals, now)
         outcomes = send(self._slurm, changes)
-        for change, outcome in zip(changes, outcomes, strict=True):
-            if change.setting == "SiteFactor" and outcome in (DONE, DENIED):
-                entry = journal.factors[change.job]
-                entry.ours = entry.ours[1:] if outcome == DONE else entry.ours[:1]
-                if outcome == DENIED and entry.ours == [entry.before]:
-                    del journal.factors[change.job]
-        journal.save()
-        journal.log(
-            c.row(now, each) for c, each in zip(changes, outcomes, strict=True) if each != DONE
-        )
+        journal.settle(changes, outcomes, now)
         return outcomes
 
     def _warn_of_drift(self, workload: Workload, now: int) -> None:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import polars as pl
 
 from bide.batch.formats.slurm_config import Config
-from bide.slurm.calls import Slurm
 from bide.slurm.cluster import name_of, read_settings
 from bide.slurm.queue import OVER, WAITS, read_priorities, read_queue
 from bide.slurm.steering.journal import Journal, folder_of
 from bide.slurm.steering.lock import only_steerer
-from bide.slurm.steering.updates import CHANGES, DONE, GONE, Change, require_success, send
+from bide.slurm.steering.updates import CHANGES, Change, require_success, send
+from bide.slurm_calls import Slurm
 from bide.sources import PathLike
 
 THEIRS = "set by someone else since"
@@ -76,12 +76,7 @@ def _restored(journal: Journal, jobs: pl.DataFrame) -> tuple[list[Change], list[
 
 def _put_back(slurm: Slurm, changes: list[Change], journal: Journal, now: int) -> list[str]:
     outcomes = send(slurm, changes)
-    for change, outcome in zip(changes, outcomes, strict=True):
-        if outcome in (DONE, GONE):
-            entries = journal.factors if change.setting == "SiteFactor" else journal.delays
-            entries.pop(change.job, None)
-    journal.save()
-    journal.log(change.row(now, each) for change, each in zip(changes, outcomes, strict=True))
+    journal.strike(changes, outcomes, now)
     return outcomes
 
 

@@ -8,9 +8,9 @@ import polars as pl
 
 from bide.errors import InputError
 from bide.report.parts import Row
-from bide.slurm.calls import Slurm, failure
+from bide.report.slurm import DENIED, DONE, GONE
+from bide.slurm_calls import Slurm, failure
 
-DONE, GONE, DENIED = "done", "gone", "denied"
 CHANGES = pl.Schema(
     {"time": int, "job": int, "user": str, "setting": str}
     | {"before": int, "after": int, "outcome": str}

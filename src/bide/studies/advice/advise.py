@@ -7,30 +7,31 @@ from typing import Any
 
 import polars as pl
 
+from bide.arguments import listed
 from bide.batch.agents.model import Model, jobs_seen
 from bide.batch.formats.slurm_config import Config, read_config
 from bide.batch.policy import Policy, parse_policy
 from bide.batch.site import SitePolicy, site_policy
-from bide.batch.site_lines import cautions, config_lines
+from bide.batch.site_config import cautions, config_lines
 from bide.batch.workload import Workload, require_workload
 from bide.errors import InputError, caveat, require_name
-from bide.learn.modelfile import as_policy
 from bide.parallel import thread_count
 from bide.progress import Progress, silent
 from bide.report import advice as words
-from bide.report.parts import Row
+from bide.report.parts import Row, frame_of
 from bide.sources import PathLike
+from bide.specs import as_policy
 from bide.studies.advice import support
 from bide.studies.advice.brief import Brief
 from bide.studies.advice.candidates import SLURM_DEFAULT
 from bide.studies.advice.choice import Choice, choose
 from bide.studies.advice.halving import first_half
 from bide.studies.advice.judging import Evidence, evidence_for
-from bide.studies.arguments import listed
 from bide.studies.contest import Comparison, Contest, run_all
 from bide.studies.contestants import Contestant, PolicyLike, label_of, resolve, yardsticks
 from bide.studies.reports import Report, Span, python_call
 from bide.studies.trial import Trial
+from bide.wording import counted
 from bide.writing import check_writable
 
 _BESIDE_PROMISES = ("conservative", "dc:sjf")
@@ -103,7 +104,7 @@ class Advice:
     def _frame(self, name: str) -> pl.DataFrame:
         if not (rows := self._sections[name]):
             return pl.DataFrame(schema=_EMPTY.get(name) or self.results.schema)
-        return pl.DataFrame(rows, infer_schema_length=None).cast({pl.Null: pl.Float64})
+        return frame_of(rows)
 
 
 def advise(
@@ -129,9 +130,17 @@ def advise(
     for name in brief:
         require_name("setting", name, [each.name for each in fields(Brief)])
     config = None if slurm_config is None else read_config(slurm_config)
-    call = python_call("advise", workload, slurm_config=slurm_config, **brief, span=span)
+    own = [*map(resolve, listed(policies))]
+    call = python_call(
+        "advise",
+        workload,
+        policies=list(map(label_of, own)),
+        slurm_config=slurm_config,
+        **brief,
+        span=span,
+    )
     wanted = Report.asked(report, charts, span, call, site=config and site_policy(config))
-    question = Question(Brief(**brief), [*map(resolve, listed(policies))], config, out)
+    question = Question(Brief(**brief), own, config, out)
     return question.answer(workload, wanted, threads, progress)
 
 
@@ -215,8 +224,8 @@ class Question:
         for each in self.own:
             if isinstance(each, Model) and (seen := jobs_seen(each, unseen)):
                 raise InputError(
-                    f"{each.label} was trained on {seen:,} jobs of the second half, which must "
-                    "stay unseen. Train it with --part 0:0.5."
+                    f"{each.label} was trained on {counted(seen, 'job')} of the second half, "
+                    "which must stay unseen. Train it with --part 0:0.5."
                 )
 
     def _saved(self, choice: Choice) -> Choice:

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
+from bide.arguments import names_in
 from bide.batch.agents.model import AGENTS
 from bide.batch.metrics import FIGURE_OF_METRIC
 from bide.errors import (
     InputError,
-    quote,
+    require_bool,
     require_name,
     require_number,
     require_seed,
@@ -37,8 +38,7 @@ class Brief:
 
     def __post_init__(self) -> None:
         for name in ("promises", "deployable"):
-            if not isinstance(value := getattr(self, name), bool):
-                raise InputError(f"{name} must be True or False, not {quote(value)}.")
+            require_bool(name, getattr(self, name))
         if self.promises and self.deployable:
             raise InputError(
                 "plain Slurm promises no start times. Give --promises or --deployable, not both."
@@ -59,9 +59,7 @@ class Brief:
     def trained(self) -> list[str]:
         if self.agents is None:
             return [] if self.deployable else ["ranker"]
-        given = self.agents if isinstance(self.agents, list | tuple) else [self.agents]
-        names = (name.strip() for each in given for name in str(each).split(","))
-        return [name for name in dict.fromkeys(names) if name != "none"]
+        return [name for name in names_in(self.agents) if name != "none"]
 
     @property
     def figure(self) -> str:

@@ -7,10 +7,10 @@ import numpy as np
 from bide.batch.workload import Workload
 from bide.durations import MINUTE
 from bide.intervals import FEWEST_UNITS
+from bide.studies.fidelity import MOST_MISSING
 from bide.studies.trial import Outcome, Trial
 
 FEWEST_JOBS = 1000
-_MOST_MISSING = 1 / 5
 _FEWEST_WAITING, _LEAST_BSLD = 0.02, 1.05
 
 
@@ -21,7 +21,7 @@ def faults_of_log(workload: Workload) -> Iterator[str]:
             "Export a longer span."
         )
     missing = len(workload) - int(workload.jobs["has_request"].sum())
-    if missing > _MOST_MISSING * len(workload) and not workload.exact_requests:
+    if missing > MOST_MISSING * len(workload) and not workload.exact_requests:
         yield (
             f"Too many missing requests: {missing / len(workload):.0%} of its jobs have no time "
             "limit, and the most is a fifth. Every policy here plans by them. "

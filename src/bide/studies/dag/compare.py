@@ -4,13 +4,14 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from bide.arguments import listed
 from bide.dag.formats.files import WorkloadLike
 from bide.dag.policy import POLICIES
 from bide.dag.scenario import EXECUTORS, MOVE_COST
 from bide.dag.workload import job_named
 from bide.progress import Progress, silent
+from bide.report.parts import frame_of
 from bide.sources import PathLike
-from bide.studies.arguments import listed
 from bide.studies.dag.contest import Comparison, Contest
 from bide.studies.dag.setting import (
     Gaps,
@@ -57,7 +58,9 @@ def compare(
     scenarios = scenarios_of(workload, executors, interarrival, **shared)
     chosen = settings_of(scenarios) | {"episodes": episodes}
     names = list(map(label_of, asked))
-    call = python_call("dag.compare", scenarios[0].workload, policies=names, **chosen, seed=seed)
+    call = python_call(
+        "dag.compare", scenarios[0].workload, policies=names, **chosen, seed=seed, job=job
+    )
     wanted = Report.asked(report, charts, None, call)
     job_named(scenarios[0].workload, job)  # a wrong name fails before the work
     contest = Contest(scenarios, asked, episodes, seed)
@@ -65,7 +68,7 @@ def compare(
     if wanted:
         report_on(found, wanted, job, progress)
     rows = [run.row for run in found.runs + (found.baselines if baselines else [])]
-    return pl.DataFrame(rows, infer_schema_length=None).cast({pl.Null: pl.Float64})
+    return frame_of(rows)
 
 
 def report_on(found: Comparison, report: Report, job: str | None, progress: Progress) -> None:

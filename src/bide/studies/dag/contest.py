@@ -15,7 +15,7 @@ from bide.dag.scenario import Purpose, Scenario
 from bide.dag.simulation import Outcome, simulate
 from bide.dag.tuning import Tuner
 from bide.errors import InputError, caveat, require_seed, require_whole
-from bide.intervals import NO_INTERVALS, paired_intervals
+from bide.intervals import NO_INTERVALS, change_columns, paired_intervals
 from bide.parallel import parallel_map
 from bide.progress import Progress
 from bide.report.dag.tables import pool_and_pace
@@ -171,13 +171,7 @@ def _change(ours: NDArray[np.float64], theirs: NDArray[np.float64], seed: int) -
         diff = float(ours.mean() - theirs.mean())
         if theirs.any():
             ratio, longest = float(ours.mean() / theirs.mean()), float(ours.max() / theirs.max())
-    found: dict[str, Any] = {}
-    for name, value, bounds in zip(("diff", "ratio"), (diff, ratio), intervals, strict=True):
-        low, high = bounds or (None, None)
-        found |= {
-            f"mean_jct_{name}{end}": v for end, v in (("", value), ("_low", low), ("_high", high))
-        }
-    return found | {"max_jct_ratio": longest}
+    return change_columns("mean_jct", diff, ratio, intervals) | {"max_jct_ratio": longest}
 
 
 def _cautions_from(runs: Sequence[Run]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from bide.dag.facts import job_sizes
 from bide.dag.formats.files import WorkloadLike, workload_of
 from bide.dag.graphs import SECOND
 from bide.dag.scenario import EXECUTORS, MAX_EXECUTORS
-from bide.dag.workload import Workload
+from bide.dag.workload import Workload, job_named
 from bide.errors import require_whole
 from bide.progress import Progress, silent
 from bide.sources import PathLike
@@ -27,6 +27,7 @@ def describe(
     """
     require_whole("executors", executors, 1, MAX_EXECUTORS)
     jobs = workload_of(workload)
+    job_named(jobs, job)
     call = python_call("dag.describe", jobs, executors=executors, job=job)
     if wanted := Report.asked(report, charts, None, call):
         report_on(jobs, executors, wanted, job, silent)

@@ -15,6 +15,7 @@ from bide.report.parts import Part, plain, printable
 from bide.studies.dag.contest import Comparison, Run
 from bide.studies.dag.replay import span_table
 from bide.studies.dag.setting import driver_of
+from bide.wording import counted
 
 _MOST_DRAWN_STAGES, _MOST_DRAWN_JOBS = 300, 3000
 _JOBS_A_TIMELINE, _MOST_TIMELINE_JOBS, _MOST_SPANS = 12, 2000, 4000
@@ -157,6 +158,6 @@ def _one_job(workload: Workload, executors: int, name: str | None) -> Iterator[P
     yield Figure("dag", drawing.dag(stages, edges, downward, title))
     yield plain(
         "A circle is a stage, and its area the stage's work. Stages run from left to right. "
-        f"The critical path on {executors:,} executors is orange.",
+        f"The critical path on {counted(executors, 'executor')} is orange.",
         "dim",
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bide.arguments import listed
 from bide.dag.agent.model import Model, load, model_driver
 from bide.dag.facts import job_sizes
 from bide.dag.formats.files import WorkloadLike, workload_of
@@ -14,11 +15,10 @@ from bide.dag.policy import Policy, parse_policy
 from bide.dag.scenario import EXECUTORS, MAX_EXECUTORS, MOVE_COST, Scenario
 from bide.dag.simulation import Driver, classic_driver
 from bide.errors import InputError, quote
-from bide.learn.modelfile import may_be_path
 from bide.report.dag.tables import pace, seconds
-from bide.report.parts import counted
 from bide.sources import PathLike
-from bide.studies.arguments import listed
+from bide.specs import may_be_path
+from bide.wording import counted
 
 PolicyLike = PathLike | Model
 Contestant = Policy | Model

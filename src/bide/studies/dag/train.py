@@ -13,9 +13,8 @@ from bide.dag.tuning import Tuner
 from bide.errors import InputError, caveat, require_name
 from bide.progress import Progress, silent
 from bide.sources import PathLike
-from bide.studies.arguments import require_same, resumed
 from bide.studies.dag.setting import Gaps, Sizes, overloads, scenarios_of, settings_of
-from bide.studies.saving import saved_as_it_goes
+from bide.studies.resuming import require_same, resumed, saved_as_it_goes, warn_if_done
 from bide.writing import check_writable
 
 
@@ -42,8 +41,7 @@ def train(
     `out` gets the best model so far, as training goes and when it is interrupted.
     `resume` goes on from a model, or if True from `out`, until `epochs` are done.
     """
-    earlier = resumed(resume, out)
-    past = earlier if earlier is None or isinstance(earlier, Model) else load(earlier)
+    past = resumed(resume, out, Model, load)
     chosen = settle_settings(settings, past)
     given = {"jobs": jobs, "arrivals": arrivals, "mix": mix, "move_cost": move_cost}
     pool = _pool(given | {"executors": executors, "interarrival": interarrival}, past)
@@ -100,5 +98,4 @@ def _check_resuming(past: Model, trained_on: dict[str, Any], settings: Settings)
             "Resume with the same workload and --part."
         )
     require_same(past.label, past.trained_on, trained_on, but="name")
-    if settings.epochs <= (done := past._checkpoint.epochs):
-        caveat(f"{past.label} has had {done} epochs already. Raise --epochs for more.")
+    warn_if_done(past.label, past._checkpoint.epochs, settings.epochs)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from bide.batch.agents.model import Model
+from bide.batch.agents.model import Model, known_ids
 from bide.batch.agents.picker.features import SHARED, in_natural_units
 from bide.batch.agents.picker.ids import KINDS, Known
 from bide.batch.agents.picker.rollout import Trace
@@ -16,10 +16,16 @@ from bide.learn.dense import Floats
 from bide.learn.scorer import Scorer, Slots, score_rows, scorer
 from bide.progress import Progress
 from bide.report import learned
-from bide.report.parts import counted
 from bide.studies.contestants import driver_of
-from bide.studies.insights.insight import MOST_KEPT, Insight, Values, distributions, medians
+from bide.studies.insights.insight import (
+    HalvingSample,
+    Insight,
+    Values,
+    distributions,
+    medians,
+)
 from bide.studies.trial import Trial
+from bide.wording import counted
 
 _FEWEST_EXPECTED_PICKS = 10
 _COLUMNS = ("importance", "preference", "median_picked", "median_passed")
@@ -38,6 +44,10 @@ class Offers(NamedTuple):
     def firsts(self) -> NDArray[np.int64]:
         return np.asarray(self.counts.cumsum() - self.counts)
 
+    @property
+    def decisions(self) -> int:
+        return len(self.counts)
+
     def only(self, decisions: NDArray[np.bool_]) -> "Offers":
         rows = decisions.repeat(self.counts)
         return Offers(
@@ -47,13 +57,13 @@ class Offers(NamedTuple):
 
 def of_picker(trial: Trial, model: Model, settings: PickerSettings, progress: Progress) -> Insight:
     rng = np.random.default_rng(trial.seed)
-    sample = _Sample(rng)
-    outcome = trial.run(driver_of(model, sample.add), progress)
-    if not sample.count:
+    seen = _Watcher(rng)
+    outcome = trial.run(driver_of(model, seen.add), progress)
+    if not seen.count:
         raise InputError(
             f"{model.label} never had a choice among these jobs, so there is nothing to explain."
         )
-    offers, known = sample.offers(), Known(**model._checkpoint.ids)
+    offers, known = seen.sample.whole(), known_ids(model)
     network = scorer(model._checkpoint.weights, settings.layout(known))
     rows = {name: {"importance": x} for name, x in _importances(offers, network, settings, rng)}
     curves = []
@@ -67,10 +77,10 @@ def of_picker(trial: Trial, model: Model, settings: PickerSettings, progress: Pr
         {"feature": pl.String, **dict.fromkeys(_COLUMNS, pl.Float64)},
     ).sort("importance", descending=True, maintain_order=True)
     users = _users(offers, trial, known) if settings.sees_ids else []
-    rate = sample.oldest / sample.count
-    facts = {"decisions": sample.count, "oldest_rate": rate}
+    rate = seen.oldest / seen.count
+    facts = {"decisions": seen.count, "oldest_rate": rate}
     return Insight(
-        f"picked the oldest job in {rate:.1%} of {counted(sample.count, 'decision')}",
+        f"picked the oldest job in {rate:.1%} of {counted(seen.count, 'decision')}",
         facts | {"features": features.to_dicts(), "users": users},
         features,
         list(learned.favourites(features, users)),
@@ -137,28 +147,14 @@ def _users(offers: Offers, trial: Trial, known: Known) -> list[dict[str, Any]]:
     return ranked.select("user", "picks", "favour").to_dicts()
 
 
-class _Sample:
-    """Counts every decision, and keeps a random share that halves whenever it grows too large."""
-
+class _Watcher:
     def __init__(self, rng: np.random.Generator) -> None:
-        self.count = self.oldest = self._kept = 0
-        self._rng, self._share = rng, 1.0
-        self._pieces: list[Offers] = []
+        self.count = self.oldest = 0
+        self.sample = HalvingSample[Offers](rng)
 
     def add(self, trace: Trace) -> None:
         self.count += len(trace.actions)
         self.oldest += int((trace.actions == 0).sum())
         counts, picked = np.diff(trace.ends, prepend=0), np.zeros(len(trace.features), bool)
         picked[trace.ends - counts + trace.actions] = True
-        self._keep(Offers(trace.features, trace.slots, picked, counts), self._share)
-        if self._kept > MOST_KEPT:
-            so_far = self.offers()
-            self._pieces, self._kept, self._share = [], 0, self._share / 2
-            self._keep(so_far, 0.5)
-
-    def offers(self) -> Offers:
-        return Offers(*map(np.concatenate, zip(*self._pieces, strict=True)))
-
-    def _keep(self, offers: Offers, share: float) -> None:
-        self._pieces.append(offers.only(self._rng.random(len(offers.counts)) < share))
-        self._kept += len(self._pieces[-1].features)
+        self.sample.add(Offers(trace.features, trace.slots, picked, counts))

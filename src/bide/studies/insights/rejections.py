@@ -1,5 +1,7 @@
 """How the decisions that an inspector rejects differ from those that it accepts."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -12,7 +14,7 @@ from bide.progress import Progress
 from bide.report.learned import feature_contrasts
 from bide.studies.contestants import driver_of
 from bide.studies.insights.insight import (
-    MOST_KEPT,
+    HalvingSample,
     Insight,
     Values,
     distributions,
@@ -20,12 +22,13 @@ from bide.studies.insights.insight import (
     share_up_to,
 )
 from bide.studies.trial import Trial
+from bide.wording import counted
 
 
 def of_inspector(trial: Trial, model: Model, progress: Progress) -> Insight:
-    sample = _Sample(trial.seed)
-    outcome = trial.run(driver_of(model, sample.add), progress)
-    features, rejected = sample.decisions()
+    seen = _Watcher(trial.seed)
+    outcome = trial.run(driver_of(model, seen.add), progress)
+    features, rejected = seen.sample.whole()
     rows, curves = [], []
     for name, scaled in zip(model.settings.feature_names, features.T, strict=True):
         values = in_natural_units(name, scaled)
@@ -35,10 +38,10 @@ def of_inspector(trial: Trial, model: Model, progress: Progress) -> Insight:
         curves.append(distributions(name, groups))
     table = pl.DataFrame(rows).cast({key: pl.Float64 for key in rows[0] if key != "feature"})
     table = table.sort("separation", descending=True, maintain_order=True)
-    rate = sample.rejections / sample.count
+    rate = seen.rejections / seen.count
     return Insight(
-        f"rejected {rate:.1%} of {sample.count:,} decisions",
-        {"decisions": sample.count, "rejection_rate": rate, "features": table.to_dicts()},
+        f"rejected {rate:.1%} of {counted(seen.count, 'decision')}",
+        {"decisions": seen.count, "rejection_rate": rate, "features": table.to_dicts()},
         table.with_columns(rejection_rate=rate),
         [feature_contrasts(table)],
         pl.concat(curves),
@@ -54,30 +57,25 @@ def _separation(accepted: Values, rejected: Values) -> float | None:
     return float(np.abs(share_up_to(accepted, at) - share_up_to(rejected, at)).max())
 
 
-class _Sample:
-    """Counts every decision, and keeps a random share that halves whenever it grows too large."""
+class _Answers(NamedTuple):
+    features: Floats
+    rejected: NDArray[np.bool_]
 
+    @property
+    def decisions(self) -> int:
+        return len(self.rejected)
+
+    def only(self, chosen: NDArray[np.bool_]) -> "_Answers":
+        return _Answers(self.features[chosen], self.rejected[chosen])
+
+
+class _Watcher:
     def __init__(self, seed: int) -> None:
-        self.count = self.rejections = self._kept = 0
-        self._share = 1.0
-        self._rng = np.random.default_rng(seed)
-        self._pieces: list[tuple[Floats, NDArray[np.bool_]]] = []
+        self.count = self.rejections = 0
+        self.sample = HalvingSample[_Answers](np.random.default_rng(seed))
 
     def add(self, features: Floats, actions: NDArray[np.int8]) -> None:
         rejected = actions == Action.REJECT
         self.count += len(actions)
         self.rejections += int(rejected.sum())
-        self._keep(features, rejected, self._share)
-        if self._kept > MOST_KEPT:
-            so_far = self.decisions()
-            self._pieces, self._kept, self._share = [], 0, self._share / 2
-            self._keep(*so_far, 0.5)
-
-    def decisions(self) -> tuple[Floats, NDArray[np.bool_]]:
-        features, rejected = map(np.concatenate, zip(*self._pieces, strict=True))
-        return features, rejected
-
-    def _keep(self, features: Floats, rejected: NDArray[np.bool_], share: float) -> None:
-        chosen = self._rng.random(len(rejected)) < share
-        self._pieces.append((features[chosen], rejected[chosen]))
-        self._kept += int(chosen.sum())
+        self.sample.add(_Answers(features, rejected))

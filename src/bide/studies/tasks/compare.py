@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from bide.progress import Progress, silent
+from bide.report.parts import frame_of
 from bide.sources import PathLike
 from bide.studies.reports import Report, python_call
 from bide.studies.tasks.contest import Comparison, Contest
@@ -44,7 +45,7 @@ def compare(
     if wanted:
         report_on(found, contest, wanted, progress)
     rows = [entry.row for entry in found.entries + (found.baselines if baselines else [])]
-    return pl.DataFrame(rows, infer_schema_length=None).cast({pl.Null: pl.Float64})
+    return frame_of(rows)
 
 
 def report_on(found: Comparison, contest: Contest, report: Report, progress: Progress) -> None:

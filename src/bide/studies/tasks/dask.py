@@ -7,7 +7,7 @@ from bide.errors import InputError, quote, require_seed
 from bide.parallel import thread_count
 from bide.progress import silent
 from bide.sources import PathLike
-from bide.studies.tasks.run import dispatch_of, execute
+from bide.studies.tasks.executing import dispatch_of, execute
 from bide.studies.tasks.setting import PolicyLike
 from bide.tasks.machine import DISPATCH_COST, MAX_WORKERS, TRANSFER_COST, Machine
 from bide.tasks.plans import Plan

@@ -11,10 +11,14 @@ from bide.tasks.workload import Graph
 
 
 def describe(
-    graph: GraphLike, *, report: PathLike | None = None, charts: PathLike | None = None
+    graph: GraphLike,
+    *,
+    seed: int = 0,
+    report: PathLike | None = None,
+    charts: PathLike | None = None,
 ) -> pl.DataFrame:
     """One row: its tasks and edges, its weights, its critical path and its parallelism."""
-    tasks = graph_of(graph)
+    tasks = graph_of(graph, seed)
     if wanted := Report.asked(report, charts, None, python_call("tasks.describe", tasks)):
         report_on(tasks, wanted, silent)
     row = {key: value for key, value in facts(tasks).items() if not isinstance(value, dict)}

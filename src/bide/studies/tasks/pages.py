@@ -11,7 +11,7 @@ from bide.report.page import Figure, Page, Section
 from bide.report.parts import Part, plain, printable
 from bide.report.tasks import charts, finding, tables
 from bide.studies.tasks.contest import Comparison, Contest, Entry
-from bide.studies.tasks.plan import Search, counts_up_to
+from bide.studies.tasks.plan import CURVE_STEP, Search, counts_up_to
 from bide.studies.tasks.replay import schedule_of
 from bide.tasks.agents.model import Model
 from bide.tasks.facts import facts, identity
@@ -20,10 +20,9 @@ from bide.tasks.policy import Policy
 from bide.tasks.workload import Graph, keys_of, name_of
 
 if TYPE_CHECKING:
-    from bide.studies.tasks.run import Run
+    from bide.studies.tasks.executing import Run
 
 _MOST_BARS, _MOST_LEVELS = 1500, 200
-_CURVE_STEP = 1.25
 
 
 def of_graph(graph: Graph, command: str) -> Page:
@@ -49,7 +48,7 @@ def of_comparison(found: Comparison, contest: Contest, command: str) -> Page:
     ]
     classic = (each.contestant for each in entries if isinstance(each.contestant, Policy))
     lines = list(dict.fromkeys(replace(each, cap=None) for each in classic)) or [Policy("eft")]
-    counts = counts_up_to(machine.workers, _CURVE_STEP)
+    counts = counts_up_to(machine.workers, CURVE_STEP)
     swept = contest.play([(each, replace(machine, workers=n)) for n in counts for each in lines])
     curve = charts.makespans(pl.DataFrame([each.row for each in swept]), rows)
     where = f"{tables.machine(rows[0])}."

@@ -27,12 +27,11 @@ from bide.tasks.agents.model import AGENTS, Model
 from bide.tasks.formats.files import GraphLike, graph_of
 from bide.tasks.formats.output import distinct_names
 from bide.tasks.machine import DISPATCH_COST, TRANSFER_COST, WORKERS, Machine, bounds
-from bide.tasks.plans import Plan, check_plan_path
+from bide.tasks.plans import WITHIN, Plan, check_plan_path
 from bide.tasks.policy import Policy
 
-WITHIN = 0.02
 CANDIDATES = ("eft", "affinity", "heft")
-_CURVE_STEP, _SEARCH_STEP = 1.25, 1.02
+CURVE_STEP, _SEARCH_STEP = 1.25, 1.02
 _CURVE = ("policy", "workers", "workers_used", "makespan", "transfer", "lower_bound")
 
 
@@ -66,7 +65,14 @@ def plan(
     """
     asked = resolve_all(CANDIDATES if policies is None else policies)
     machine, tasks = Machine(workers, dispatch_cost, transfer_cost), graph_of(graph, seed)
-    call = python_call("tasks.plan", tasks, within=within, **vars(machine), seed=seed)
+    call = python_call(
+        "tasks.plan",
+        tasks,
+        policies=list(map(label_of, asked)),
+        within=within,
+        **vars(machine),
+        seed=seed,
+    )
     wanted = Report.asked(report, charts, None, call)
     if out is not None:
         check_plan_path(out)
@@ -113,7 +119,7 @@ def search(contest: Contest, machine: Machine, asked: Sequence[Asked], within: f
         yield from range(max(int(used / _SEARCH_STEP), 1), used)
 
     most = min(machine.workers, len(graph))
-    attempt({*counts_up_to(most, _CURVE_STEP), machine.workers})
+    attempt({*counts_up_to(most, CURVE_STEP), machine.workers})
     work = float(graph._links.weights.sum())
     for count in chain(counts_up_to(most, _SEARCH_STEP), just_below()):
         chosen, best = choice()

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from bide.arguments import listed
 from bide.errors import InputError, caveat, quote
-from bide.learn.modelfile import looks_like_model, may_be_path
+from bide.learn.modelfile import looks_like_model
 from bide.parallel import thread_count
 from bide.sources import PathLike
-from bide.studies.arguments import listed
+from bide.specs import may_be_path
 from bide.tasks.agents.model import Model, load, model_driver
 from bide.tasks.links import Tasks
 from bide.tasks.machine import Machine
@@ -19,6 +20,7 @@ from bide.tasks.plans import Placement, Plan, placement_of
 from bide.tasks.policy import Policy, fixed_driver, parse_policy
 from bide.tasks.simulation import Driver
 from bide.tasks.workload import Graph
+from bide.wording import counted
 
 PolicyLike = PathLike | Model | Plan
 Asked = Policy | Model | Plan | PathLike
@@ -76,7 +78,7 @@ def resolve(policy: PolicyLike) -> Asked:
 def contestant_of(asked: Asked, graph: Graph, most_workers: int) -> Contestant:
     if isinstance(asked, Policy) and (asked.cap or 0) > most_workers:
         raise InputError(
-            f"policy '{asked}': there are only {most_workers:,} workers. "
+            f"policy '{asked}': it is offered only {counted(most_workers, 'worker')}. "
             "Lower cap, or raise --workers."
         )
     return asked if isinstance(asked, Policy | Model) else placement_of(asked, graph)
@@ -94,7 +96,9 @@ def driver_of(contestant: Contestant, machine: Machine, seed: int) -> Driver:
     if isinstance(contestant, Model):
         return model_driver(contestant, machine.workers)
     if (needed := int(contestant.workers.max()) + 1) > machine.workers:
-        raise InputError(f"{contestant.label}: it needs {needed:,} workers. Raise --workers.")
+        raise InputError(
+            f"{contestant.label}: it needs {counted(needed, 'worker')}. Raise --workers."
+        )
     return fixed_driver(contestant.workers)
 
 

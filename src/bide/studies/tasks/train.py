@@ -8,9 +8,8 @@ from bide.errors import InputError, caveat, require_name
 from bide.parallel import thread_count
 from bide.progress import Progress, silent
 from bide.sources import PathLike
-from bide.studies.arguments import require_same, resumed
 from bide.studies.reports import Report, python_call
-from bide.studies.saving import saved_as_it_goes
+from bide.studies.resuming import require_same, resumed, saved_as_it_goes, warn_if_done
 from bide.tasks.agents.model import AGENTS, OF_MACHINE, Model, load, training_ground
 from bide.tasks.formats.files import GraphLike, graph_of, is_synthetic
 from bide.tasks.machine import Machine
@@ -40,8 +39,7 @@ def train(
     `out` gets the best model so far, as training goes and when it is interrupted.
     `resume` goes on from a model, or if True from `out`, until `epochs` are done.
     """
-    earlier = resumed(resume, out)
-    past = earlier if earlier is None or isinstance(earlier, Model) else load(earlier)
+    past = resumed(resume, out, Model, load)
     name, chosen = settle_settings(agent, settings, past)
     given = dict(zip(OF_MACHINE, (workers, dispatch_cost, transfer_cost), strict=True))
     kept: dict[str, Any] = {key: past.trained_on[key] for key in OF_MACHINE} if past else {}
@@ -110,5 +108,4 @@ def _check_resuming(past: Model, trained_on: dict[str, Any], epochs: int) -> Non
     if past.features != AGENTS[past.agent].features:
         raise InputError(f"{past.label} has fewer features than this bide trains with. Train anew.")
     require_same(past.label, past.trained_on, {key: trained_on[key] for key in OF_MACHINE})
-    if epochs <= (done := past._checkpoint.epochs):
-        caveat(f"{past.label} has had {done} epochs already. Raise --epochs for more.")
+    warn_if_done(past.label, past._checkpoint.epochs, epochs)

@@ -7,8 +7,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from bide.errors import InputError, quote
-from bide.learn.modelfile import Stored, damaged, read_model, write_model
+from bide.errors import InputError
+from bide.learn.modelfile import (
+    Stored,
+    as_json,
+    parsing,
+    read_model,
+    require_weights,
+    write_model,
+)
 from bide.sources import PathLike
 from bide.tasks.agents.checkpoint import Checkpoint
 from bide.tasks.agents.dqn.training import AGENT as DQN
@@ -16,7 +23,7 @@ from bide.tasks.agents.frugal.training import AGENT as FRUGAL
 from bide.tasks.machine import Machine
 from bide.tasks.simulation import Driver
 from bide.tasks.workload import Graph
-from bide.version import __version__
+from bide.wording import counted
 
 AGENTS = {"frugal": FRUGAL, "dqn": DQN}
 _OF_GRAPH = ("name", "sha256", "edges_sha256", "tasks", "mean_weight")
@@ -35,8 +42,8 @@ class Model:
     _checkpoint: Checkpoint
 
     def __repr__(self) -> str:
-        done = f"{self.agent}, {self._checkpoint.epochs} epochs on {self.trained_on['name']}"
-        return f"<Model {self.label}: {done}>"
+        epochs = counted(self._checkpoint.epochs, "epoch")
+        return f"<Model {self.label}: {self.agent}, {epochs} on {self.trained_on['name']}>"
 
     @property
     def curve(self) -> pl.DataFrame:
@@ -52,10 +59,13 @@ class Model:
     def save(self, path: PathLike) -> None:
         tensors, epochs, curve = self._checkpoint
         rows = [{key: row[key] for key in AGENTS[self.agent].curve} for row in curve]
-        as_json = {"curve": rows, "epochs": epochs, "features": self.features}
-        as_json |= {"settings": asdict(self.settings), "trained_on": self.trained_on}
-        metadata = {key: json.dumps(as_json[key], default=np.generic.item) for key in as_json}
-        metadata |= {"agent": self.agent, "workload": "tasks", "bide": __version__}
+        metadata = {"agent": self.agent, "workload": "tasks"} | as_json(
+            curve=rows,
+            epochs=epochs,
+            features=self.features,
+            settings=asdict(self.settings),
+            trained_on=self.trained_on,
+        )
         write_model(path, Stored(tensors, metadata))
 
 
@@ -67,11 +77,9 @@ def training_ground(graph: Graph, machine: Machine) -> dict[str, Any]:
 
 def load(path: PathLike) -> Model:
     """Open a model file."""
-    tensors, metadata = read_model(path, "tasks")
-    if (name := metadata.get("agent")) not in AGENTS:
-        raise InputError(f"{path}: this bide has no agent {quote(name)}. Upgrade bide.")
-    agent = AGENTS[name]
-    try:
+    tensors, metadata = read_model(path, "tasks", AGENTS)
+    name, agent = metadata["agent"], AGENTS[metadata["agent"]]
+    with parsing(path):
         keys = ("settings", "epochs", "curve", "trained_on", "features")
         given, epochs, curve, trained_on, features = (json.loads(metadata[key]) for key in keys)
         settings = agent.settings(**given)
@@ -79,15 +87,11 @@ def load(path: PathLike) -> Model:
         trained_on = {key: trained_on[key] for key in (*_OF_GRAPH, *OF_MACHINE)}
         Machine(*(trained_on[key] for key in OF_MACHINE))
         reached, features = Checkpoint(tensors, int(epochs), rows), tuple(features)
-    except (LookupError, TypeError, ValueError) as error:
-        raise damaged(path, f"{type(error).__name__}: {error}") from None
     if not features or features != agent.features[: len(features)]:
         raise InputError(f"{path}: the model has features that this bide lacks. Upgrade bide.")
     shapes = {name: tensor.shape for name, tensor in tensors.items()}
-    if shapes != agent.shapes(settings, trained_on, len(features)):
-        raise damaged(path, "its weights do not fit its features")
-    if not np.isfinite(tensors["weights"]).all():
-        raise damaged(path, "its weights are not all numbers")
+    fit = shapes == agent.shapes(settings, trained_on, len(features))
+    require_weights(path, fit, tensors.get("weights", np.zeros(0)))
     return Model(name, settings, trained_on, str(path), features, reached)
 
 

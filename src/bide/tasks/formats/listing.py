@@ -11,6 +11,7 @@ import numpy as np
 from bide.errors import InputError, caveat, quote
 from bide.tasks.links import MAX_EDGES, MAX_TASKS, MAX_WEIGHT, a_cycle, link
 from bide.tasks.workload import Graph, shown
+from bide.wording import counted
 
 _MOST_SHOWN = 12
 MAX_SIDE = 4096
@@ -56,7 +57,10 @@ class Listing:
         self.adjusted[UNWEIGHTED] += count - len(self.weights)
         if self._advice and len(self.weights) < count:
             first = quote(next(key for at, key in enumerate(keys) if at not in self.weights))
-            lacking = f"{count - len(self.weights):,} of {count:,} tasks, such as {first}, have no"
+            lacking = (
+                f"{count - len(self.weights):,} of {counted(count, 'task')}, such as {first}, "
+                "have no"
+            )
             which = lacking if self.weights else "no task has a"
             caveat(f"{self.name}: {which} weight, so each of them weighs 1. {self._advice}")
         sides = np.stack([_filled(each, count, 0) for each in self.sides], axis=1)

@@ -15,7 +15,7 @@ from bide.batch.engine.lineup import at, size
 from bide.batch.engine.machine import fits_now
 from bide.batch.engine.queueing import MAX_REJECTIONS, REJECTION_SECONDS, head
 from bide.batch.engine.view import View
-from bide.batch.metrics import BSLD_FLOOR
+from bide.batch.metrics import BSLD_FLOOR, Metric
 from bide.compiled import inlined, kernel
 
 
@@ -23,12 +23,6 @@ class FeatureSet(IntEnum):
     FULL = 0
     COMPACT = 1
     RAW = 2
-
-
-class Metric(IntEnum):
-    BSLD = 0
-    WAIT = 1
-    MAX_BSLD = 2
 
 
 RAW_JOBS = 16

@@ -5,12 +5,6 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from bide.batch.agents.inspector.features import Metric
-from bide.batch.engine.loop import State
-from bide.batch.engine.truth import run_time
-from bide.batch.metrics import bounded_slowdown
-from bide.compiled import kernel
-
 Scores = NDArray[np.float64]
 
 
@@ -32,16 +26,3 @@ def winloss(base: Scores, inspected: Scores) -> Scores:
 REWARDS: dict[str, Callable[[Scores, Scores], Scores]] = {
     reward.__name__: reward for reward in (percentage, difference, winloss)
 }
-
-
-@kernel
-def score(state: State, metric: int) -> float:
-    """The figure of a finished replay in this metric. Lower is better."""
-    truth, view = state
-    total, worst = 0.0, 0.0
-    for job in range(truth.cursor.count):
-        cost = float(view.jobs[job].start - view.jobs[job].submit)
-        if metric != Metric.WAIT:
-            cost = bounded_slowdown(cost, run_time(truth, job))
-        total, worst = total + cost, max(worst, cost)
-    return worst if metric == Metric.MAX_BSLD else total / int(truth.cursor.count)

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bide.batch.agents.inspector.features import observe
-from bide.batch.agents.inspector.rewards import score
+from bide.batch.agents.scoring import score
 from bide.batch.engine.loop import State, Stop, advance, apply, restart
 from bide.compiled import kernel
 from bide.learn.dense import Dense, forward
-from bide.learn.sampling import likeliest, sample
+from bide.sampling import likeliest, sample
 
 
 class Inspector(NamedTuple):

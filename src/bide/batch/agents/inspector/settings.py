@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from bide.batch.agents.checkpoint import Ids
-from bide.batch.agents.inspector.features import FEATURE_NAMES, FeatureSet, Metric
+from bide.batch.agents.inspector.features import FEATURE_NAMES, FeatureSet
 from bide.batch.agents.inspector.rewards import REWARDS
 from bide.batch.agents.settings import Settings
 from bide.batch.engine.loop import Action
+from bide.batch.metrics import Metric
 from bide.batch.policy import Policy, parse_policy
 from bide.errors import InputError, require_name, require_number
 from bide.learn.dense import weight_count

@@ -29,7 +29,8 @@ OF_THE_MACHINE = (
 )
 OF_A_JOB = ("width", "request", "wait", "priority", "fits", "fits_in", "spare")
 SHARED = len(OF_THE_MACHINE)
-USER, APPLICATION, PRIORITY = range(3)
+PRIORITY = 2
+"""Its place among a job's tags, after those of the user and the application."""
 """The columns of a workload's tags."""
 
 _LOG_UNIT, _LOG_MIDDLE = 3.0, 2.0

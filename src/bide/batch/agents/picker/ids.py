@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from bide.batch.labels import FIRST_NAME
-from bide.batch.workload import Workload, numbers_of
+from bide.batch.workload import Workload, ids_of
 from bide.learn.scorer import Slots
 
 KINDS = ("user", "application", "queue")
@@ -92,11 +92,3 @@ def _busiest(workload: Workload, kind: str, but: Numbers) -> Numbers:
 
 def _site_of(workload: Workload) -> Numbers:
     return np.array([workload.stated_procs or 0, workload.origin or 0], np.int64)
-
-
-def ids_of(workload: Workload, kind: str) -> Numbers:
-    """−1 where the log has none. The queue is the QOS, or in a log without those the partition."""
-    jobs = workload.jobs
-    names = ("qos", "partition") if kind == "queue" else (kind,)
-    name = next((each for each in names if each in jobs and jobs[each].count()), None)
-    return np.full(len(jobs), -1) if name is None else numbers_of(workload, name).to_numpy()

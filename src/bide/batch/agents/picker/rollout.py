@@ -11,8 +11,8 @@ from bide.batch.engine.loop import State, Stop, advance, apply
 from bide.batch.engine.view import OFFER, View
 from bide.compiled import kernel
 from bide.learn.dense import Floats
-from bide.learn.sampling import likeliest, sample
 from bide.learn.scorer import Layout, Scorer, Slots, score, scorer
+from bide.sampling import likeliest, sample
 
 CRITIC_INPUTS = SHARED + CRITIC_EXTRAS
 

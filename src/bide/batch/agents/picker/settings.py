@@ -10,7 +10,7 @@ from bide.batch.agents.picker.ids import Known
 from bide.batch.agents.picker.rewards import Aim
 from bide.batch.agents.settings import Settings
 from bide.batch.policy import Policy, parse_policy
-from bide.durations import parse_duration
+from bide.durations import period
 from bide.errors import InputError, quote, require_name
 from bide.learn.scorer import Layout
 
@@ -48,8 +48,7 @@ class PickerSettings(Settings):
             object.__setattr__(self, "weights", _three_weights(self.weights))
             if self.reward != "paper":
                 raise InputError("weights are those of the paper's reward. Add --reward paper.")
-        if self.horizon_seconds <= 0:
-            raise InputError(f"horizon {quote(self.horizon)} is too short. Give at least 1s.")
+        period("horizon", self.horizon)
 
     def changed(self, given: dict[str, Any]) -> Self:
         """With these settings, and the base as bide spells it, which takes in `starve`."""
@@ -67,7 +66,7 @@ class PickerSettings(Settings):
                 f"does. Use easy, with no order, and any of {', '.join(_OPTIONS_OF_A_BASE[:-1])}."
             )
         if self.starve is not None:
-            bound = None if self.starve == "none" else _seconds("starve", self.starve)
+            bound = None if self.starve == "none" else period("starve", self.starve, 0)
             policy = replace(policy, starve=bound)
         # Limits can bring an older job back, and then holding the reservation makes a difference.
         return replace(policy, commit=bool(policy.commit or policy.user_jobs or policy.user_procs))
@@ -82,7 +81,7 @@ class PickerSettings(Settings):
 
     @property
     def horizon_seconds(self) -> int:
-        return _seconds("horizon", self.horizon)
+        return period("horizon", self.horizon)
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -102,13 +101,6 @@ class UncalibratedSettings(PickerSettings):
 
 class IrlsSettings(UncalibratedSettings):
     calibrates = True
-
-
-def _seconds(name: str, given: object) -> int:
-    try:
-        return parse_duration(str(given))
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
 
 
 def _three_weights(given: str | Sequence[float]) -> tuple[float, ...]:

@@ -4,11 +4,9 @@ Importing this module imports JAX.
 """
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from bide.batch.agents.checkpoint import Checkpoint
 from bide.batch.agents.picker.driving import picker_driver
@@ -18,8 +16,9 @@ from bide.batch.agents.picker.rewards import Aim
 from bide.batch.agents.picker.rollout import CRITIC_INPUTS
 from bide.batch.agents.picker.settings import PickerSettings
 from bide.batch.agents.picker.walk import Walk
-from bide.batch.metrics import FIGURE_OF_METRIC, Figures, measure
-from bide.batch.simulation import Driver, Simulator, classic_driver
+from bide.batch.agents.validation import Validator, curve_schema, replayed
+from bide.batch.metrics import FIGURE_OF_METRIC
+from bide.batch.simulation import classic_driver
 from bide.batch.workload import Workload
 from bide.durations import HOUR
 from bide.learn import a2c
@@ -35,12 +34,9 @@ _FINAL_LEARNING_RATE = 0.1
 _FINAL_ENTROPY = 0.05
 _CRITIC = (CRITIC_INPUTS, 32, 16, 1)
 _EPOCHS_A_VALIDATION = 5
-_VALIDATION_LOADS = (0.95, 1, 1.05, 1.1)  # the figure of one replay turns on a few bad days
-_MOST_JOBS_VALIDATED = 20_000
-_VALIDATED = ("validation", "longest_wait", "validation_base", "longest_wait_base")
-_CURVE = pl.Schema(
-    {"epoch": pl.Int64()} | dict.fromkeys(("reward", "oldest_rate", *_VALIDATED), pl.Float64())
-)
+_VALIDATION_LOADS = (0.95, 1, 1.05, 1.1)
+_JOBS_TO_SCALE_BY = 20_000
+_CURVE = curve_schema("oldest_rate")
 
 
 def train_picker(
@@ -50,19 +46,10 @@ def train_picker(
     earlier, later = settings.split(workload)
     reached = past if past and past.epochs else _first_checkpoint(earlier, settings, past)
     trainer = _Trainer(earlier, settings, Known(**reached.ids), threads)
-    validated = later.window(0, min(len(later), _MOST_JOBS_VALIDATED))
-    trials = [validated.with_load(load) for load in _VALIDATION_LOADS]
-
-    def judge(driver: Driver) -> tuple[float, float]:
-        found = parallel_map(partial(_replayed, driver), trials, threads)
-        figures = [getattr(each, FIGURE_OF_METRIC[settings.metric]) for each in found]
-        return float(np.mean(figures)), max(each.max_wait for each in found)
-
-    base = judge(classic_driver(settings.policy))
+    validator = Validator(later, _VALIDATION_LOADS, settings.policy, settings.metric, threads)
 
     def validate(actor: Floats) -> dict[str, float]:
-        ours = judge(picker_driver("", settings, actor, trainer.known))
-        return dict(zip(_VALIDATED, (*ours, *base), strict=True))
+        return validator(picker_driver("", settings, actor, trainer.known))
 
     if past and not past.epochs:
         reached = reached.after({"epoch": 0} | validate(reached.weights), reached.learner)
@@ -73,10 +60,6 @@ def train_picker(
             row |= validate(learner.actor)
         reached = reached.after(row, learner._asdict())
         yield reached
-
-
-def _replayed(driver: Driver, workload: Workload) -> Figures:
-    return measure(Simulator(workload, driver).replay(), workload.procs)
 
 
 def _first_checkpoint(
@@ -155,12 +138,12 @@ class _Trainer:
 
 def _usual_return(workload: Workload, settings: PickerSettings) -> float:
     """A quarter of what the base loses within the horizon, since most days are quiet."""
-    some = workload.window(0, min(len(workload), _MOST_JOBS_VALIDATED))
+    some = workload.window(0, min(len(workload), _JOBS_TO_SCALE_BY))
     span = some.jobs["submit"][-1] - some.jobs["submit"][0]
     jobs_ahead: float = max(1, len(some) * min(1, settings.horizon_seconds / max(span, 1)))
     if settings.aim == Aim.PAPER:
         return jobs_ahead * sum(settings.paper_weights) / 40
-    figures = _replayed(classic_driver(settings.policy), some)
+    figures = replayed(classic_driver(settings.policy), some)
     base = max(1.0, float(getattr(figures, FIGURE_OF_METRIC[settings.metric])))
     a_job = {Aim.BSLD: base, Aim.WAIT: base / HOUR, Aim.MAX_BSLD: base / jobs_ahead / 10}
     return jobs_ahead * a_job[settings.aim] / 4

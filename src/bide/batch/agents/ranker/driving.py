@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bide.batch.agents.picker.ids import ids_of
 from bide.batch.agents.ranker import history
 from bide.batch.agents.ranker.forecast import LAYERS
 from bide.batch.agents.ranker.history import FEATURES, SAME_REQUEST, History, group_of
@@ -17,7 +16,7 @@ from bide.batch.engine.loop import State, Stop, advance
 from bide.batch.engine.ranking import Answer, rank, rank_again, reorder
 from bide.batch.engine.view import View
 from bide.batch.simulation import Driver
-from bide.batch.workload import Workload
+from bide.batch.workload import Workload, ids_of
 from bide.compiled import calling, inlined, kernel, outlined, record
 from bide.learn.dense import Dense, Floats, dense, forward, weight_count
 

@@ -8,11 +8,16 @@ from bide.batch.agents.checkpoint import Ids
 from bide.batch.agents.ranker.forecast import LAYERS
 from bide.batch.agents.ranker.history import FEATURES
 from bide.batch.agents.ranker.judging import KNOB_NAMES
-from bide.batch.metrics import FIGURE_OF_METRIC
+from bide.batch.agents.settings import require_shared, split_off
 from bide.batch.policy import Policy, parse_policy
 from bide.batch.workload import Workload
 from bide.durations import DAY, parse_duration, spell_duration
-from bide.errors import InputError, quote, require_name, require_number, require_seed, require_whole
+from bide.errors import (
+    InputError,
+    require_bool,
+    require_number,
+    require_whole,
+)
 from bide.learn.dense import weight_count
 
 FEWEST_JOBS = 200
@@ -34,15 +39,10 @@ class RankerSettings:
     hold: bool = True
 
     def __post_init__(self) -> None:
-        require_name("metric", self.metric, FIGURE_OF_METRIC)
-        require_whole("epochs", self.epochs, 1, 1_000_000)
-        require_whole("episodes", self.episodes, 1, 100_000)
+        require_shared(self)
         require_whole("episode_jobs", self.episode_jobs, 2, 1_000_000)
         require_number("learning_rate", self.learning_rate, 1e-7, 10)
-        require_number("validation", self.validation, 0.01, 0.9)
-        require_seed(self.seed)
-        if not isinstance(self.hold, bool):
-            raise InputError(f"hold must be True or False, not {quote(self.hold)}.")
+        require_bool("hold", self.hold)
 
     def changed(self, given: dict[str, Any]) -> Self:
         """With these settings, and the base as bide spells it. Over easy that takes in `starve`."""
@@ -90,12 +90,5 @@ class RankerSettings:
 
     def split(self, workload: Workload) -> tuple[Workload, Workload]:
         """The jobs to learn from, and the validation slice."""
-        later = int(len(workload) * self.validation)
-        if len(workload) - later < FEWEST_JOBS or later < 2:
-            raise InputError(
-                f"{workload.name}: {len(workload):,} jobs are too few. A ranker needs "
-                f"{FEWEST_JOBS} to learn from, and a validation slice."
-            )
-        return workload.window(0, len(workload) - later), workload.window(
-            len(workload) - later, later
-        )
+        needs = f"a ranker. It needs {FEWEST_JOBS} to learn from, and a validation slice."
+        return split_off(workload, self.validation, FEWEST_JOBS, needs)

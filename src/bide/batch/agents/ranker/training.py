@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,25 +13,23 @@ from bide.batch.agents.ranker.driving import new_sights, ranker_driver
 from bide.batch.agents.ranker.forecast import LAYERS, bins_of, possible_bins
 from bide.batch.agents.ranker.judging import KNOB_NAMES
 from bide.batch.agents.ranker.settings import RankerSettings
-from bide.batch.metrics import FIGURE_OF_METRIC, Figures, measure
+from bide.batch.agents.validation import Validator, curve_schema, replayed
+from bide.batch.metrics import FIGURE_OF_METRIC, Figures
 from bide.batch.shaking import shaken
-from bide.batch.simulation import Driver, Simulator, classic_driver
+from bide.batch.simulation import classic_driver
 from bide.batch.workload import Workload, column
 from bide.learn import classifier, pgpe
 from bide.learn.dense import Floats, initial_weights
 from bide.parallel import parallel_map
 
 _KNOBS = len(KNOB_NAMES)
-_MOST_FITTED, _MOST_VALIDATED = 100_000, 20_000
+_MOST_FITTED = 100_000
 _NOISE, _PULL = 0.5, 0.02
 """Each epoch draws the knobs back by `_PULL`, so that only a steady gain moves them far."""
 _WAIT_COUNTS, _LONGEST_COUNTS = 0.5, 0.7
 _EPOCHS_A_VALIDATION = 10
 _VALIDATION_LOADS = (0.95, 0.975, 1, 1.025, 1.05, 1.1)
-_VALIDATED = ("validation", "longest_wait", "validation_base", "longest_wait_base")
-_CURVE = pl.Schema(
-    {"epoch": pl.Int64()} | dict.fromkeys(("reward", "held_rate", *_VALIDATED), pl.Float64())
-)
+_CURVE = curve_schema("held_rate")
 
 
 def train_ranker(
@@ -75,22 +72,14 @@ def validated_anew(
 def _validator(
     later: Workload, settings: RankerSettings, threads: int | None
 ) -> Callable[[Floats], dict[str, float]]:
-    validated = later.window(0, min(len(later), _MOST_VALIDATED))
-    trials = [validated.with_load(load) for load in _VALIDATION_LOADS]
-
-    def judge(driver: Driver) -> tuple[float, float]:
-        found = parallel_map(partial(_replayed, driver), trials, threads)
-        figures = [getattr(each, FIGURE_OF_METRIC[settings.metric]) for each in found]
-        return float(np.mean(figures)), max(each.max_wait for each in found)
+    validator = Validator(later, _VALIDATION_LOADS, settings.policy, settings.metric, threads)
 
     def validate(actor: Floats) -> dict[str, float]:
-        sights = new_sights(len(validated))
-        _replayed(ranker_driver("", settings, actor, sights), validated)
-        figures = (*judge(ranker_driver("", settings, actor)), *base)
+        sights = new_sights(len(validator.jobs))
+        replayed(ranker_driver("", settings, actor, sights), validator.jobs)
         held = float(sights.held.mean()) * (not settings.policy.promises)
-        return dict(zip(_VALIDATED, figures, strict=True)) | {"held_rate": held}
+        return validator(ranker_driver("", settings, actor)) | {"held_rate": held}
 
-    base = judge(classic_driver(settings.policy))
     return validate
 
 
@@ -107,7 +96,7 @@ def _fitted(
     """What is known when a job is judged depends on the schedule, so a likely one is replayed."""
     jobs = workload.window(max(len(workload) - _MOST_FITTED, 0), min(len(workload), _MOST_FITTED))
     likely = replace(settings, base="easy:saf,predict=last2", starve=None, hold=False)
-    _replayed(ranker_driver("", likely, actor, sights := new_sights(len(jobs))), jobs)
+    replayed(ranker_driver("", likely, actor, sights := new_sights(len(jobs))), jobs)
     run, request = (np.tile(column(jobs, name), 2) for name in ("run", "request"))
     rows = np.concatenate(sights[:2]), possible_bins(request), bins_of(run, request)
     return np.concatenate([classifier.fit(actor[:-_KNOBS], LAYERS, rows, rng), actor[-_KNOBS:]])
@@ -133,7 +122,7 @@ def _tuned(
             *(ranker_driver("", settings, each) for each in actors),
             classic_driver(settings.policy),
         ]
-        return [_cost(_replayed(driver, copy), settings.metric) for driver in drivers]
+        return [_cost(replayed(driver, copy), settings.metric) for driver in drivers]
 
     trials = zip(noises, rng.spawn(settings.episodes), strict=True)
     plus, minus, base = np.transpose(parallel_map(costs, trials, threads))
@@ -150,7 +139,3 @@ def _cost(figures: Figures, metric: str) -> float:
     aimed = math.log1p(getattr(figures, FIGURE_OF_METRIC[metric]))
     waits = _WAIT_COUNTS * math.log1p(figures.mean_wait)
     return aimed + waits + _LONGEST_COUNTS * math.log1p(figures.max_wait)
-
-
-def _replayed(driver: Driver, workload: Workload) -> Figures:
-    return measure(Simulator(workload, driver).replay(), workload.procs)

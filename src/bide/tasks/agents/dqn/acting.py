@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from bide.compiled import kernel, one, record
 from bide.learn.dense import Dense, Floats, dense, forward
 from bide.learn.replay import Memory
-from bide.learn.sampling import likeliest, uniform
+from bide.sampling import likeliest, uniform
 from bide.tasks.agents.dqn.observation import observe, reward
 from bide.tasks.engine.loop import State, advance, apply, count_waiting, needs_pause
 from bide.tasks.engine.view import View

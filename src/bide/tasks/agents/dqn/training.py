@@ -10,7 +10,7 @@ from bide.compiled import calling
 from bide.errors import InputError, quote, require_name, require_number, require_seed, require_whole
 from bide.learn.dense import Floats, initial_weights, weight_count
 from bide.learn.replay import Memory, new_memory, sample
-from bide.learn.sampling import new_stream
+from bide.sampling import new_stream
 from bide.tasks.agents.checkpoint import Agent, Checkpoint, Tensors
 from bide.tasks.agents.dqn import acting
 from bide.tasks.agents.dqn.observation import FEATURES, LOADS, input_count

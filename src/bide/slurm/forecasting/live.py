@@ -1,5 +1,6 @@
 """`bide.slurm.forecast`: the live queue as scenes, and their forecasts as a table."""
 
+import re
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -10,15 +11,16 @@ import polars as pl
 from bide.batch.labels import label_numbers
 from bide.batch.limits import MAX_PROCS
 from bide.batch.workload import UNITS
-from bide.durations import spell_duration
+from bide.durations import period, spell_duration
 from bide.errors import InputError, caveat, require_seed, require_whole
 from bide.progress import Progress, silent
-from bide.slurm.accounting import History
-from bide.slurm.calls import Slurm, period
 from bide.slurm.cluster import Cluster, Pool, downtime_of, read_cluster, read_reservations
 from bide.slurm.forecasting.correction import forecast_waits
 from bide.slurm.forecasting.scene import UNKNOWN, Jobs, Scene
-from bide.slurm.queue import RUNS, WAITS, as_jobs, in_any, read_queue
+from bide.slurm.history import History
+from bide.slurm.queue import NOT_ELIGIBLE, RUNS, WAITS, as_jobs, in_any, read_queue
+from bide.slurm_calls import Slurm
+from bide.tabular.numbers import clock_seconds
 
 NEW_JOB = "new"
 _STARTS = ("start_low", "start_likely", "start_high")
@@ -48,7 +50,7 @@ def forecast(
         raise InputError("a new job needs a size and a time, as in --cpus 64 --time 4h.")
     if size is not None:
         require_whole("the size of a new job", size, 1, MAX_PROCS)
-    seconds = None if request is None else period("time", request)
+    seconds = None if request is None else _seconds(request)
     progress("Asking Slurm", 0)
     cluster = read_cluster(slurm, resource)
     wanted = cluster.partitions(partition)
@@ -100,7 +102,7 @@ def _forecast(
 ) -> pl.DataFrame:
     units = UNITS[cluster.resource]
     why_not = pl.coalesce(
-        pl.when(pl.col("kept") == "not yet eligible", _AT_A_LIMIT).then("reason"),
+        pl.when(pl.col("kept") == NOT_ELIGIBLE, _AT_A_LIMIT).then("reason"),
         "kept",
         pl.when(pl.col("reservation").is_not_null()).then(pl.lit("in a reservation")),
         pl.when(pl.col("procs") == 0).then(pl.lit(f"asks for no {units}")),
@@ -133,3 +135,10 @@ def _arrays(jobs: pl.DataFrame) -> Jobs:
     times = jobs.with_columns(end=jobs.get_column("end", default=pl.lit(None, pl.Int64)))
     times = times.select(pl.col(Jobs._fields[:-1]).fill_null(UNKNOWN))
     return Jobs._make(each.to_numpy() for each in (*times, label_numbers(jobs["user"])))
+
+
+def _seconds(request: str | int) -> int:
+    """Also as Slurm writes a time limit, like 4:00:00."""
+    if isinstance(request, str) and re.fullmatch("[0-9]+[:-][0-9:]+", request):
+        request = int(clock_seconds(pl.Series([request]))[0] or 0) or request
+    return period("time", request)

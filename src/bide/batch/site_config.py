@@ -6,7 +6,7 @@ from dataclasses import replace
 from bide.batch.formats.slurm_config import Config, Setting
 from bide.batch.policy import Policy, parse_policy
 from bide.batch.site import LARGEST_PRIORITY, site_policy
-from bide.durations import DAY, HOUR, MINUTE
+from bide.durations import DAY, HOUR, LONGEST, MINUTE
 
 _OTHER_WEIGHTS = ("QOS", "Partition", "Assoc", "TRES")
 
@@ -80,8 +80,8 @@ def _priority(policy: Policy, now: Config | None) -> dict[str, str]:
         "PriorityWeightAge": f"{min(policy.age, LARGEST_PRIORITY):.0f}",
         "PriorityWeightJobSize": f"{min(policy.size, LARGEST_PRIORITY):.0f}",
         "PriorityWeightFairShare": f"{min(policy.fairshare, LARGEST_PRIORITY):.0f}",
-        "PriorityMaxAge": _clock(policy.max_age),
-        **({"PriorityDecayHalfLife": _clock(policy.half_life)} if policy.fairshare else {}),
+        "PriorityMaxAge": _clock(policy.max_age, "infinite"),
+        **({"PriorityDecayHalfLife": _clock(policy.half_life, "0")} if policy.fairshare else {}),
         "PriorityFavorSmall": "YES" if policy.favor == "small" else "NO",
         "PriorityFlags": ",".join(flags),
         # Under priority/basic these did nothing, and must not wake up.
@@ -120,8 +120,8 @@ def _listed(config: Config | None, key: str) -> list[str]:
     return [word for word in words if word and word != "(null)"]
 
 
-def _clock(seconds: int) -> str:
-    if seconds > 36_000 * DAY:
-        return "0"
+def _clock(seconds: int, never: str) -> str:
+    if seconds >= LONGEST:
+        return never
     days, rest = divmod(seconds, DAY)
     return f"{days}-{rest // HOUR:02}:{rest % HOUR // MINUTE:02}:{rest % MINUTE:02}"

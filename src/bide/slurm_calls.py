@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from bide.durations import parse_duration, spell_duration
+from bide.durations import period, spell_duration
 from bide.errors import InputError, quote
 
 _SETTINGS = ("SQUEUE_", "SINFO_", "SACCT_", "SPRIO_", "SCONTROL_", "SLURM_CLUSTERS")
@@ -91,16 +91,6 @@ def failure(program: str, said: str) -> SlurmError:
     advice = next((text for sign, text in _ADVICE.items() if sign in said.lower()), "")
     last = said.strip().rpartition("\n")[2]
     return SlurmError(f"{program} failed: {quote(last, 160)}. {advice}".strip())
-
-
-def period(name: str, given: str | int, least: int = 1) -> int:
-    try:
-        seconds = parse_duration(str(given))
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
-    if seconds < least:
-        raise InputError(f"{name}: {quote(given)} is too short. Give at least {least}s.")
-    return seconds
 
 
 def _dying_with_us() -> Callable[[], object] | None:

@@ -1,0 +1,48 @@
+from bide.cli import options, terminal
+from bide.cli.page import NO_PAGE, PageFlags, typed_command
+from bide.papers.reproduce import Request, run_paper, verdicts
+from bide.report.parts import GAP, plain, wrote
+
+
+def command(
+    paper: str,
+    /,
+    *,
+    data: str,
+    out: str | None = None,
+    quick: bool = False,
+    page: PageFlags = NO_PAGE,
+    seed: options.Seed = 0,
+    threads: options.Threads = None,
+    json: options.Json = False,
+) -> None:
+    """Rerun a paper's experiments, and give a verdict on each of its claims.
+
+    Parameters
+    ----------
+    paper
+        schedinspector, irls, guarantees, idle-slots or task-dqn.
+    data
+        A folder with the paper's logs or graphs, at any depth. A missing file is named.
+    out
+        A folder for the report, which also keeps the models for a rerun. bide-PAPER by default.
+    quick
+        Train and judge far less, to end within minutes.
+    """
+    request = Request(paper, data, out, quick, seed, threads, page.report, page.charts)
+    try:
+        with terminal.progress() as progress:
+            found = run_paper(request, typed_command(), progress)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("finished models are kept. The same command goes on.") from None
+    if json:
+        terminal.show_json(
+            settings={"paper": paper, "quick": quick, "seed": seed},
+            claims=[each._asdict() for each in found.claims],
+            results=found.results,
+            training_cpu_seconds=found.cpu_seconds,
+            written=found.written,
+        )
+    else:
+        heading = plain(found.page.finding, "bold")
+        terminal.show([heading, GAP, verdicts(found.claims), *wrote(*found.written)])

@@ -1,0 +1,144 @@
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Annotated, Any
+
+from cyclopts import Group, Parameter
+
+from bide.arguments import names_in
+from bide.cli import options, terminal
+from bide.cli.grid_file import read_grid
+from bide.cli.reporting import anonymous
+from bide.cli.results import with_site
+from bide.cli.selection import Selection
+from bide.errors import InputError, quote
+from bide.report.parts import wrote
+from bide.report.sweep import summary
+from bide.studies.sweep.grid import MOST_CELLS, Grid
+from bide.studies.sweep.sweep import TABLE, entrants_of, folder_for, logs_of, parts_of, run_sweep
+from bide.studies.sweep.trainings import typed
+from bide.studies.trial import parse_windows
+from bide.workers.choice import Place
+
+SOME_FAILED = 1
+_WHERE = Group("Where it runs", sort_key=2)
+_PLACES = ("workers", "scheduler", "slurm")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Jobs(options.OnlyTyped, Selection):
+    part: str = "0:1"
+    """A:B, the jobs to judge on. With --train, all after --train-part by default."""
+
+
+def command(
+    *log: Annotated[
+        str, Parameter(help="Job logs, each on its own. Or a TOML file with any of these flags.")
+    ],
+    out: str | None = None,
+    policy: Annotated[list[str] | None, Parameter(alias="-p")] = None,
+    train: Annotated[list[str] | None, Parameter(alias="--agent")] = None,
+    train_part: str | None = None,
+    seed: Annotated[list[str] | None, Parameter(alias="--seeds")] = None,
+    jobs: Annotated[_Jobs | None, Parameter(name="*", show_default=False)] = None,
+    windows: options.Windows = None,
+    trim: Annotated[float | None, options.TRIM] = None,
+    plugin: options.Plugins = None,
+    workers: Annotated[int | None, Parameter(alias="--threads", group=_WHERE)] = None,
+    scheduler: Annotated[str | None, Parameter(group=_WHERE)] = None,
+    slurm: Annotated[list[str] | None, Parameter(group=_WHERE)] = None,
+    json: options.Json = False,
+) -> int:
+    """Run a grid of logs, policies, loads and seeds into one table. Run it again to resume.
+
+    Parameters
+    ----------
+    out
+        The folder for results.parquet, the finished cells and the models.
+    policy
+        A spec or a model file. Repeat it for each policy. Without it, a set of good ones.
+    train
+        An agent to train for each log and seed, with any settings: 'irls starve=2d epochs=20'.
+    train_part
+        A:B, the jobs to train on. The first half by default.
+    seed
+        Seeds of the windows and the models. Takes a list or a range: 0,1,2 or 0-9.
+    workers
+        Local processes. One for each core by default.
+    scheduler
+        The address of a Dask scheduler, or its scheduler file, to run on its workers.
+    slurm
+        Run in Slurm jobs: jobs=4,cores=8,memory=16G,time=2:00:00,partition=NAME,account=NAME.
+    """
+    flags = {"out": out, "policy": policy, "train": train, "train_part": train_part, "seed": seed}
+    flags |= {"windows": windows, "trim": trim, "plugin": plugin}  # type: ignore[dict-item]
+    place = {"workers": workers, "scheduler": scheduler, "slurm": slurm and _keywords(slurm)}
+    given = _merged(log, flags | place | (jobs or {}))  # type: ignore[operator]
+    try:
+        return _sweep(given, json)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("finished cells are kept. The same command goes on.") from None
+
+
+def _sweep(given: dict[str, Any], json: bool) -> int:
+    if "log" not in given or "out" not in given:
+        raise InputError("name at least one log, and a folder with --out. See --help.")
+    options.load_plugins(given.get("plugin"))
+    chosen = {each.name for each in fields(Selection)} & given.keys() - {"part"}
+    jobs, place = Selection(**{key: given[key] for key in chosen}), Place(*map(given.get, _PLACES))
+    entrants: list[Any] = entrants_of(given.get("policy"), given.get("train", ()))
+    entrants = with_site(anonymous(entrants, jobs), jobs.site)
+    parts = parts_of(given.get("part"), given.get("train_part"), entrants)
+    seeds, trim = list(dict.fromkeys(_seeds(given.get("seed", ["0"])))), given.get("trim", 0)
+    settings = jobs.settings(seeds[0], given.get("windows"), trim) | {"seed": seeds}
+    folder = folder_for(given["out"])
+    with terminal.progress() as progress:
+        workloads = [jobs.at_smallest([log], progress) for log in dict.fromkeys(given["log"])]
+        lists = jobs.sizes or None, jobs.loads, seeds
+        grid = Grid(
+            logs_of(workloads, parts), entrants, *lists, parse_windows(given.get("windows")), trim
+        )
+        found = run_sweep(grid, parts, folder, place, progress)
+    table, path = found.table, str(folder / TABLE)
+    failed = table["error"].count()
+    if json:
+        counts = {"all": len(table), "kept": found.kept, "failed": failed}
+        terminal.show_json(
+            settings=settings | found.settings, cells=counts, table=path, results=table.to_dicts()
+        )
+    else:
+        terminal.show([*summary(table, found.kept, parts.judged), *wrote(path)])
+    return SOME_FAILED if failed else 0
+
+
+def _merged(words: Sequence[str], flags: Mapping[str, Any]) -> dict[str, Any]:
+    """A flag takes the place of the same key in the file."""
+    files = [word for word in words if word.lower().endswith(".toml")]
+    if len(files) > 1:
+        raise InputError(f"{files[0]} and {files[1]} are both grids. Give one.")
+    written = read_grid(files[0]) if files else {}
+    logs = {"log": [word for word in words if word not in files] or None}
+    given = {key: value for key, value in (logs | dict(flags)).items() if value is not None}
+    if given.keys() & _PLACES:
+        written = {key: value for key, value in written.items() if key not in _PLACES}
+    return written | given
+
+
+def _seeds(given: list[str]) -> Iterator[int]:
+    for word in names_in(given):
+        found = re.fullmatch(r"([0-9]{1,19})(?:(?:-|\.\.)([0-9]{1,19}))?", word)
+        seeds = range(int(found[1]), int(found[2] or found[1]) + 1) if found else range(0)
+        if not 0 < seeds.stop - seeds.start <= MOST_CELLS:
+            raise InputError(
+                f"--seed {quote(word)}: give whole numbers like 0,1,2, or a range like 0-9."
+            )
+        yield from seeds
+
+
+def _keywords(given: list[str]) -> dict[str, Any]:
+    """A comma ends a value only where the next name begins, as partitions may be a list."""
+    pairs = [word.partition("=") for each in given for word in re.split(r",\s*(?=\w+=)", each)]
+    for name, _, value in pairs:
+        if not value:
+            raise InputError(f"--slurm {quote(name)}: write NAME=VALUE, like jobs=4,cores=8.")
+    return {name.strip(): typed(value) for name, _, value in pairs}

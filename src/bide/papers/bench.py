@@ -1,0 +1,113 @@
+"""What every paper works with: its data, and models that are trained once and kept."""
+
+import hashlib
+import json
+import time
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from bide.errors import InputError
+from bide.parallel import thread_count
+from bide.progress import Progress
+from bide.report.parts import Row
+from bide.workers.local import run_locally
+from bide.workers.task import Failure, Shared, Task
+from bide.writing import make_folder, whole_file
+
+Key = TypeVar("Key", bound=Hashable)
+Value = TypeVar("Value")
+
+
+class Recipe(NamedTuple):
+    workload: Any
+    settings: dict[str, Any]
+    """Keywords of `train`."""
+
+
+class Trained(NamedTuple):
+    model: Any
+    cpu_seconds: float
+
+
+@dataclass
+class Bench:
+    files: Mapping[str, Path]
+    models: Path
+    quick: bool
+    seed: int
+    threads: int | None
+    progress: Progress
+    results: list[Row] = field(default_factory=list)
+    """Every figure behind the tables, unrounded."""
+    cpu_seconds: float = 0.0
+    """That training took, now or when the kept models were made."""
+
+    def by_effort(self, full: Value, quick: Value) -> Value:
+        return quick if self.quick else full
+
+    def seeds(self, full: int, quick: int = 1) -> range:
+        return range(self.seed, self.seed + self.by_effort(full, quick))
+
+    def each(self, step: str, items: Iterable[Value]) -> Iterable[Value]:
+        """The same items, with progress."""
+        todo = list(items)
+        for place, item in enumerate(todo):
+            self.progress(step, place / len(todo))
+            yield item
+
+    def record(self, experiment: str, rows: Iterable[Row], **setting: Any) -> list[Row]:
+        tagged = [{"experiment": experiment, **row, **setting} for row in rows]
+        self.results += tagged
+        return tagged
+
+    def train(self, api: Any, recipes: Mapping[Key, Recipe]) -> dict[Key, Trained]:
+        """`api` is bide, bide.dag or bide.tasks. Models train side by side, each on one core."""
+        paths = {key: self.models / _file_name(recipe) for key, recipe in recipes.items()}
+        shared = {each: Shared(each) for each in {recipe.workload for recipe in recipes.values()}}
+        tasks = {
+            path: Task(path.name, partial(_train, api.train, settings, path), (shared[workload],))
+            for path, (workload, settings) in zip(paths.values(), recipes.values(), strict=True)
+        }
+        todo = deque(task for path, task in tasks.items() if not _is_kept(path))
+        kept, step = len(tasks) - len(todo), f"Training {len(tasks)} models"
+        make_folder(self.models)
+        self.progress(step, kept / len(tasks))
+        with closing(run_locally(thread_count(self.threads), todo)) as answers:
+            for done, (name, answer) in enumerate(answers, kept + 1):
+                if isinstance(answer, Failure):
+                    raise InputError(f"{self.models / name} could not be trained: {answer.reason}")
+                self.progress(step, done / len(tasks))
+        trained = {
+            path: Trained(api.load(path), json.loads(_timing(path).read_text())["cpu_seconds"])
+            for path in tasks
+        }
+        self.cpu_seconds += sum(each.cpu_seconds for each in trained.values())
+        return {key: trained[path] for key, path in paths.items()}
+
+
+def _file_name(recipe: Recipe) -> str:
+    """Other data or settings give another name, so a kept model is never a stale one."""
+    source = getattr(recipe.workload, "sha256", recipe.workload)
+    digest = hashlib.sha256(json.dumps([source, recipe.settings], sort_keys=True).encode())
+    return f"{digest.hexdigest()[:16]}.safetensors"
+
+
+def _timing(path: Path) -> Path:
+    return path.with_suffix(".json")
+
+
+def _is_kept(path: Path) -> bool:
+    return path.exists() and _timing(path).exists()
+
+
+def _train(train: Callable[..., Any], settings: dict[str, Any], path: Path, workload: Any) -> None:
+    began = time.process_time()
+    model = train(workload, threads=1, **settings)
+    with whole_file(_timing(path)) as file:
+        file.write(json.dumps({"cpu_seconds": time.process_time() - began, **settings}).encode())
+    model.save(path)

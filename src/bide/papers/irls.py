@@ -1,0 +1,185 @@
+"""IRLS, by Le Hai and others: DRAS with user and application ids and a calibrated request."""
+
+from collections.abc import Iterator
+from itertools import pairwise, product
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+import bide
+from bide.durations import HOUR, round_duration
+from bide.intervals import margin_of_mean
+from bide.papers.bench import Bench, Recipe, Trained
+from bide.papers.claims import Claim, Findings, Paper, judged, span
+from bide.papers.data import LANL_CM5, SDSC_SP2
+from bide.report.charts import papers as charts
+from bide.report.page import Figure, Section
+from bide.report.parts import Part, Row, plain, table
+
+AGENTS = ("dras", "irls-0", "irls")
+# The paper's second log is private. LANL-CM5 stands in, since its application ids recur.
+_SETTINGS = ((SDSC_SP2.name, "paper"), (SDSC_SP2.name, "metric"), (LANL_CM5.name, "paper"))
+_REWARDS = {"paper": "the paper's reward", "metric": "bsld as the reward"}
+_PUBLISHED_SECONDS = {"dras": (278, 137), "irls-0": (364, 140), "irls": (370, 140)}
+_QUICK = {"epochs": 3, "episodes": 128}
+_MUCH_LONGER = 1.5
+
+
+class Setting(NamedTuple):
+    name: str
+    simple: list[Row]
+    """EASY, and the best simple policy."""
+    agents: dict[str, list[Row]]
+    """A row a seed."""
+
+    def values(self, agent: str, figure: str) -> NDArray[np.float64]:
+        return np.array([row[figure] for row in self.agents.get(agent, self.simple[:1])])
+
+
+def rerun(bench: Bench) -> Findings:
+    halves = {name: bide.read(path).split(0.5) for name, path in bench.files.items()}
+    seeds, effort = bench.seeds(5, 2), bench.by_effort({}, _QUICK)
+    recipes = {
+        (log, reward, agent, seed): Recipe(
+            halves[log][0], {"agent": agent, "reward": reward, "seed": seed} | effort
+        )
+        for (log, reward), seed, agent in product(_SETTINGS, seeds, AGENTS)
+    }
+    trained = bench.train(bide, recipes)
+    settings = []
+    for log, reward in bench.each("Replaying", _SETTINGS):
+        groups = {agent: [trained[log, reward, agent, seed] for seed in seeds] for agent in AGENTS}
+        settings.append(_judge(bench, halves[log][1], groups, log=log, reward=reward))
+    sections = [
+        Section("Scheduling", list(_performance(settings, len(seeds)))),
+        Section("Training and inference time", list(_times(settings[0]))),
+    ]
+    return Findings(list(_claims(settings)), sections)
+
+
+def _judge(
+    bench: Bench, unseen: bide.Workload, groups: dict[str, list[Trained]], **setting: str
+) -> Setting:
+    def replayed(policy: Any, **more: Any) -> Row:
+        rows = bide.compare(unseen, [policy], threads=1).to_dicts()  # alone, to be timed
+        return bench.record("scheduling", rows, **setting, **more)[0]
+
+    simple = [replayed(spec) for spec in ("easy", groups["irls"][0].model.best_simple)]
+    agents = {
+        agent: [
+            replayed(model, agent=agent, seed=model.settings.seed, training_seconds=seconds)
+            for model, seconds in group
+        ]
+        for agent, group in groups.items()
+    }
+    return Setting(f"{setting['log']}, {_REWARDS[setting['reward']]}", simple, agents)
+
+
+def _performance(settings: list[Setting], seeds: int) -> Iterator[Part | Figure]:
+    yield plain(
+        "Models train on a log's first half, and replay its second in one run with the users' own "
+        f"requests. Figures are means of {seeds} seeds, with 95% intervals over the seeds. The "
+        "longest wait is the worst of any seed. The paper calls dras A2C, and easy FCFS. Its "
+        "figures are bars without values, so none stand here."
+    )
+    points = [
+        {"panel": each.name, "name": row.get("agent", name), "value": row["mean_bsld"]}
+        for each in settings
+        for name, row in [
+            *zip(("easy", "best simple"), each.simple, strict=True),
+            *((agent, row) for agent in AGENTS for row in each.agents[agent]),
+        ]
+    ]
+    yield Figure("bsld", charts.dots(pl.DataFrame(points), "Mean bsld, a dot a seed"))
+    for each in settings:
+        headers = ["mean bsld", "from the row above", "mean wait, h", "longest wait", "util."]
+        yield table([each.name, *headers], _rows(each))
+
+
+def _rows(setting: Setting) -> Iterator[list[str]]:
+    for row in setting.simple:
+        waits = f"{row['mean_wait'] / HOUR:.2f}", round_duration(row["max_wait"])
+        yield [row["policy"], f"{row['mean_bsld']:.1f}", "", *waits, f"{row['utilization']:.1%}"]
+    for before, agent in pairwise(("", *AGENTS)):
+        bsld = setting.values(agent, "mean_bsld")
+        yield [
+            agent,
+            _with_margin(bsld, ".1f"),
+            _with_margin(bsld - setting.values(before, "mean_bsld"), "+.1f") if before else "",
+            _with_margin(setting.values(agent, "mean_wait") / HOUR, ".2f"),
+            round_duration(setting.values(agent, "max_wait").max()),
+            f"{setting.values(agent, 'utilization').mean():.1%}",
+        ]
+
+
+def _with_margin(values: NDArray[np.float64], form: str) -> str:
+    return f"{values.mean():{form}} ± {margin_of_mean(values):{form.lstrip('+')}}"
+
+
+def _times(setting: Setting) -> Iterator[Part]:
+    yield plain(
+        f"{setting.name}. Ours are medians of the seeds: CPU time for training, and one replay of "
+        "the unseen half. The paper's are from Google Colab."
+    )
+    yield table(
+        ["agent", "training", "in the paper", "inference", "in the paper"],
+        (
+            [
+                agent,
+                f"{_median(setting, agent, 'training_seconds'):.0f} s",
+                f"{training} s",
+                f"{_median(setting, agent, 'seconds'):.2f} s",
+                f"{inference} s",
+            ]
+            for agent, (training, inference) in _PUBLISHED_SECONDS.items()
+        ),
+    )
+
+
+def _median(setting: Setting, agent: str, figure: str) -> float:
+    return float(np.median(setting.values(agent, figure)))
+
+
+def _claims(settings: list[Setting]) -> Iterator[Claim]:
+    for claim, better, worse in (
+        ("IRLS schedules better than FCFS with backfilling.", "irls", "easy"),
+        ("User and application ids improve on DRAS.", "irls-0", "dras"),
+        ("Calibrated requests improve on that.", "irls", "irls-0"),
+    ):
+        pairs = {
+            figure: [(each.values(better, figure), each.values(worse, figure)) for each in settings]
+            for figure in ("mean_bsld", "mean_wait")
+        }
+        bsld, wait = (
+            span((ours.mean() / theirs.mean() - 1 for ours, theirs in each), "+.0%")
+            for each in pairs.values()
+        )
+        gaps = [ours - theirs for each in pairs.values() for ours, theirs in each]
+        yield judged(
+            claim,
+            f"For each setting, mean bsld and mean wait: {better} is below {worse} by more than "
+            "the 95% interval over seeds.",
+            (gap.mean() + margin_of_mean(gap) < 0 for gap in gaps),
+            f"Mean bsld changes by {bsld}, and mean wait by {wait}.",
+        )
+    training, inference = (
+        [_median(each, "irls", figure) / _median(each, "dras", figure) for each in settings]
+        for figure in ("training_seconds", "seconds")
+    )
+    yield judged(
+        "The additions cost little time.",
+        f"For each setting, training and inference: irls takes under {_MUCH_LONGER} times as long "
+        "as dras.",
+        (ratio < _MUCH_LONGER for ratio in training + inference),
+        f"Training takes {span(training, '.2f')} times as long, and inference "
+        f"{span(inference, '.2f')}. The paper has 1.33 and 1.02.",
+    )
+
+
+PAPER = Paper(
+    "IRLS: An Improved Reinforcement Learning Scheduler for High Performance Computing Systems",
+    (SDSC_SP2, LANL_CM5),
+    rerun,
+)

@@ -1,0 +1,128 @@
+"""One paper, from a folder of data to a report with a verdict on each claim."""
+
+import warnings
+from collections import Counter
+from importlib import import_module
+from typing import NamedTuple
+
+import polars as pl
+
+from bide.errors import Caveat, caveat, require_bool, require_name, require_seed
+from bide.papers.bench import Bench
+from bide.papers.claims import FAILS, HOLDS, IN_PART, RULE, Claim, Paper
+from bide.papers.data import locate, where_to_get
+from bide.parallel import thread_count
+from bide.progress import Progress, silent
+from bide.report.markdown import as_markdown
+from bide.report.page import Page, Section
+from bide.report.parts import Row, Table, plain, table
+from bide.sources import PathLike
+from bide.studies.reports import Report, python_call
+from bide.wording import counted
+from bide.writing import make_folder, whole_file
+
+PAPERS = ("schedinspector", "irls", "guarantees", "idle-slots", "task-dqn")
+_STYLES = {HOLDS: "green", IN_PART: "yellow", FAILS: "red"}
+_QUICK = "This is a quick run, with less training and fewer jobs. Do not cite its verdicts."
+
+
+class Request(NamedTuple):
+    paper: str
+    data: PathLike
+    out: PathLike | None
+    quick: bool
+    seed: int
+    threads: int | None
+    report: PathLike | None
+    charts: PathLike | None
+
+
+class Reproduction(NamedTuple):
+    page: Page
+    claims: list[Claim]
+    results: list[Row]
+    cpu_seconds: float
+    written: list[str]
+
+
+def reproduce(
+    paper: str,
+    data: PathLike,
+    *,
+    out: PathLike | None = None,
+    quick: bool = False,
+    seed: int = 0,
+    threads: int | None = None,
+    report: PathLike | None = None,
+    charts: PathLike | None = None,
+    progress: Progress = silent,
+) -> pl.DataFrame:
+    """Rerun a paper's experiments on the files under `data`. A row a claim, with its verdict.
+
+    `paper` is schedinspector, irls, guarantees, idle-slots or task-dqn.
+    The folder `out`, bide-PAPER by default, gets the report and keeps the models for a rerun.
+    `report` is another path for the HTML page, and the folder `charts` gets its charts.
+    """
+    request = Request(paper, data, out, quick, seed, threads, report, charts)
+    call = python_call("reproduce", paper, data=data, quick=quick, seed=seed)
+    return pl.DataFrame([each._asdict() for each in run_paper(request, call, progress).claims])
+
+
+def run_paper(request: Request, command: str, progress: Progress) -> Reproduction:
+    name, data, out, quick, seed, threads, report, charts = request
+    require_name("paper", name, PAPERS)
+    require_bool("quick", quick)
+    require_seed(seed)
+    thread_count(threads)
+    paper: Paper = import_module(f"bide.papers.{name.replace('-', '_')}").PAPER
+    files = locate(data, paper.needs)
+    folder = make_folder(f"bide-{name}" if out is None else out)
+    stem = "quick" if quick else "report"  # so that a trial never takes a full report's place
+    page_path, words_path = report or folder / f"{stem}.html", folder / f"{stem}.md"
+    wanted = Report.asked(page_path, charts, None, command)
+    assert wanted
+
+    cautions = [_QUICK] * quick
+    if absent := [need for need in paper.needs if need.name not in files]:
+        cautions.append(f"{counted(len(absent), 'file')} left out. {where_to_get(absent)}")
+    for caution in cautions:
+        caveat(caution)
+    bench = Bench(files, folder / "models", quick, seed, threads, progress)
+    # The pages say what each setting is. Warnings of each model and each log would bury that.
+    with warnings.catch_warnings(action="ignore", category=Caveat):
+        claims, sections = paper.rerun(bench)
+
+    tally = Counter(claim.verdict for claim in claims)
+    tests = table(["claim", "test"], ((each.claim, each.test) for each in claims), left=2)
+    page = Page(
+        paper.title,
+        f"{paper.title}: of {len(claims)} claims, {tally[HOLDS]} held, {tally[IN_PART]} held in "
+        f"part and {tally[FAILS]} did not.",
+        [plain(caution, "yellow") for caution in cautions],
+        [
+            Section("Claims", [verdicts(claims)]),
+            *sections,
+            Section("How each claim is judged", [plain(RULE), tests]),
+        ],
+        command,
+    )
+    with whole_file(words_path) as file:
+        file.write(as_markdown(page).encode(errors="replace"))
+    wanted.save(page, progress)
+    written = [str(path) for path in (page_path, words_path, charts) if path is not None]
+    return Reproduction(page, claims, bench.results, bench.cpu_seconds, written)
+
+
+def verdicts(claims: list[Claim]) -> Table:
+    return table(
+        ["claim", "verdict", "found"],
+        (
+            [
+                each.claim,
+                plain(f"{each.verdict} ({each.passed} of {each.cases})", _STYLES[each.verdict]),
+                each.found,
+            ]
+            for each in claims
+        ),
+        left=3,
+    )

@@ -1,0 +1,103 @@
+"""The paper's setting, and every model that its experiments need."""
+
+from itertools import product
+from typing import Any, NamedTuple
+
+import bide
+from bide.papers.bench import Bench, Recipe
+from bide.papers.data import CTC_SP2, HPC2N, SDSC_SP2, DataFile
+from bide.report.parts import Row
+
+_LUBLIN = DataFile(
+    "Lublin", "lublin_256.swf", "lublin_256", "data/ in github.com/DIR-LAB/deep-batch-scheduler"
+)
+LOGS = (SDSC_SP2, CTC_SP2, _LUBLIN, HPC2N)
+ORDERS = ("sjf", "f1")
+SHORT, LONG, AS_PUBLISHED = "short", "long", "as published"
+_BUDGET = {"epochs": 100, "episodes": 100, "init": "random"}
+_TRAININGS: dict[str, dict[str, Any]] = {
+    SHORT: _BUDGET,
+    LONG: {},
+    AS_PUBLISHED: _BUDGET | {"rollouts": 1, "gae_lambda": 0.97, "entropy": 0},
+}
+_QUICK = {"epochs": 10, "episodes": 32}
+
+
+class Run(NamedTuple):
+    """One model. The defaults are the setting of the paper's comparisons."""
+
+    log: str = SDSC_SP2.name
+    order: str = "sjf"
+    backfills: bool = False
+    training: str = SHORT
+    metric: str = "bsld"
+    features: str = "full"
+    reward: str = "percentage"
+    seed: int = 0
+
+    @property
+    def base(self) -> str:
+        return f"{self.uncommitted},commit=yes"
+
+    @property
+    def uncommitted(self) -> str:
+        return f"{'easy' if self.backfills else 'strict'}:{self.order}"
+
+
+MAIN = [
+    Run(log.name, order, backfills)
+    for backfills, log, order in product((False, True), LOGS, ORDERS)
+]
+VARIED = {
+    "order": ("sjf", "f1", "fcfs", "lcfs", "saf", "srf"),
+    "metric": ("bsld", "wait", "max_bsld"),
+    "features": ("full", "compact", "raw"),
+    "reward": ("percentage", "difference", "winloss"),
+    "training": (SHORT, AS_PUBLISHED),
+}
+
+
+class Study:
+    """Requests are exact, as in the authors' code. Models train on the first fifth of a log."""
+
+    def __init__(self, bench: Bench) -> None:
+        self.bench = bench
+        self.windows = bench.by_effort((200, 256), (40, 256))
+        self.seeds = bench.seeds(3)
+        logs = {
+            log.name: bide.read(bench.files[log.name]).with_exact_requests().split(0.2)
+            for log in bench.each("Reading", LOGS)
+        }
+        self.unseen = {name: later for name, (_, later) in logs.items()}
+        runs = [
+            run._replace(training=training, seed=bench.seed)
+            for training, run in product((LONG, SHORT), MAIN)
+        ]
+        runs += [run for name in VARIED for each in self.varied(name).values() for run in each]
+        recipes = {run: Recipe(logs[run.log][0], self._settings(run)) for run in runs}
+        self.models: dict[Run, bide.Model] = {
+            run: trained.model for run, trained in bench.train(bide, recipes).items()
+        }
+
+    def varied(self, name: str) -> dict[str, list[Run]]:
+        """For each value of one setting, a run a seed."""
+        changes: dict[str, dict[str, Any]] = {value: {name: value} for value in VARIED[name]}
+        return {
+            value: [Run(seed=seed, **change) for seed in self.seeds]
+            for value, change in changes.items()
+        }
+
+    def compare(self, log: str, policies: list[Any], in_windows: bool = True) -> list[Row]:
+        return bide.compare(
+            self.unseen[log],
+            policies,
+            windows=self.windows if in_windows else None,
+            seed=self.bench.seed,
+            threads=self.bench.threads,
+        ).to_dicts()
+
+    def _settings(self, run: Run) -> dict[str, Any]:
+        own = {
+            name: getattr(run, name) for name in ("base", "metric", "features", "reward", "seed")
+        }
+        return own | _TRAININGS[run.training] | self.bench.by_effort({}, _QUICK)

@@ -1,0 +1,1 @@
+"""A grid of logs, policies, trainings, machines and seeds, as one table."""

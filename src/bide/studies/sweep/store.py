@@ -1,0 +1,99 @@
+"""The cells that have ended, a line each, written as they end so that a sweep can resume."""
+
+import errno
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from bide.errors import InputError, caveat, quote
+from bide.studies.sweep.table import DONE, FORMAT_VERSION
+from bide.version import __version__
+from bide.wording import counted
+
+_HEADER = {"format": "bide sweep", "format_version": FORMAT_VERSION}
+_SECONDS_A_SYNC = 1.0
+
+
+class Store:
+    def __init__(self, file: IO[bytes], path: Path) -> None:
+        self.rows: dict[str, dict[str, Any]] = {}
+        self._file, self._path, self._synced_at = file, path, 0.0
+        file.seek(0)
+        *lines, torn = file.read().split(b"\n")
+        if not lines and _line(_HEADER).startswith(torn):
+            file.truncate(0)
+            self._write(_HEADER)
+            return
+        self._require_known(_parsed(lines[0] if lines else torn))
+        entries = [_parsed(line) for line in [*lines[1:], torn] if line.strip()]
+        whole = [each for each in entries if {"key", "status"} <= each.keys()]
+        self.rows = {each.pop("key"): each for each in whole}
+        if torn and lines and not _parsed(torn):  # a sweep was killed as it wrote
+            file.truncate(file.tell() - len(torn))
+            entries.pop()
+        elif torn:
+            file.write(b"\n")
+        if damaged := len(entries) - len(whole):
+            caveat(f"{path} has {counted(damaged, 'damaged line')}. Such a cell is run again.")
+
+    def is_done(self, key: str) -> bool:
+        return key in self.rows and self.rows[key]["status"] == DONE
+
+    def add(self, key: str, row: dict[str, Any]) -> None:
+        self.rows[key] = row
+        self._write({"key": key, **row, "bide": __version__})
+
+    def _write(self, entry: dict[str, Any]) -> None:
+        self._file.write(_line(entry))
+        self._file.flush()
+        if time.monotonic() - self._synced_at >= _SECONDS_A_SYNC:
+            os.fsync(self._file.fileno())
+            self._synced_at = time.monotonic()
+
+    def _require_known(self, header: dict[str, Any]) -> None:
+        if header.get("format") != _HEADER["format"]:
+            raise InputError(f"{self._path}: this is not a sweep's file. Choose another folder.")
+        if (version := header.get("format_version")) != FORMAT_VERSION:
+            raise InputError(
+                f"{self._path}: the sweep has format version {quote(version)}, and this bide reads "
+                f"up to {FORMAT_VERSION}. It comes from a newer release: upgrade bide."
+            )
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator[Store]:
+    """One sweep a folder. The lock goes with the process, however it ends."""
+    path = folder / "cells.jsonl"
+    try:
+        with path.open("a+b") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:  # some clusters' file systems have no locks at all
+                if error.errno in (errno.EAGAIN, errno.EACCES):
+                    raise InputError(
+                        f"{folder}: another sweep is running here. Stop it, or use another folder."
+                    ) from None
+            yield Store(file, path)
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise InputError(
+            f"{error.filename or path}: cannot be written ({error.strerror}). "
+            "Cells that were kept are not lost."
+        ) from None
+
+
+def _line(entry: dict[str, Any]) -> bytes:
+    return json.dumps(entry).encode() + b"\n"
+
+
+def _parsed(line: bytes) -> dict[str, Any]:
+    try:
+        entry = json.loads(line)
+    except ValueError:
+        return {}
+    return entry if isinstance(entry, dict) else {}

@@ -1,0 +1,1 @@
+"""Running tasks in other processes, here or on a cluster, and outliving their deaths."""
