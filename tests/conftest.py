@@ -4,6 +4,7 @@ os.environ["NUMBA_BOUNDSCHECK"] = "1"  # before Numba is imported
 
 import functools
 import json
+import sys
 import warnings
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from hypothesis import HealthCheck, settings
 import bide
 from bide.cli.main import main
 from tests.helpers import QUICK_PICKER, told_by_user
+from tests.sweeps import Sweep
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -103,3 +105,12 @@ def cli(capsys):
         return Ran(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def sweep(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])  # a plugin's folder is added to it
+    monkeypatch.delitem(sys.modules, "weights_beside", raising=False)
+    made = Sweep(tmp_path)
+    yield made
+    made.close()

@@ -1,6 +1,9 @@
 """Small workloads, written out or drawn at random."""
 
+import os
 import random
+import subprocess
+import sys
 import warnings
 from dataclasses import replace
 
@@ -154,3 +157,13 @@ def setting(rows, procs, rules):
 
 def replayed(rows, procs, rules):
     return bide.replay(*setting(rows, procs, rules))
+
+
+def same_on_any_cores(digest):
+    """Whether a module-level function gives the same text in processes with other core counts."""
+    code = f"import {digest.__module__} as tests; print(tests.{digest.__name__}())"
+    printed = {
+        subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"NPROC": cores})
+        for cores in ("1", "16")  # XLA sizes its thread pool by it
+    }
+    return printed == {f"{digest()}\n".encode()}

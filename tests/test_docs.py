@@ -13,7 +13,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def blocks(page):
     """`sh` blocks, which install or need real logs, are not among them."""
-    return re.findall(r"^```(bash|python)\n(.*?)^```", page.read_text(), re.M | re.S)
+    return re.findall(r"^```(bash|python|toml)\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
@@ -21,6 +21,9 @@ def test_examples_run(page, cli, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     for language, code in blocks(page):
+        if language == "toml":
+            (tmp_path / "grid.toml").write_text(code)
+            continue
         if language == "python":
             assert len(code.splitlines()) < 20
             (tmp_path / "example.py").write_text(code)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bide.intervals import paired_intervals
+from bide.intervals import margin_of_mean, paired_intervals
 
 
 @pytest.mark.parametrize(("weeks", "memory"), [(6, 0), (30, 0), (100, 0.4)])
@@ -28,3 +28,9 @@ def test_pairing_removes_the_noise_that_both_share():
 def test_nothing_is_claimed_from_too_little():
     assert paired_intervals(np.ones(4), np.ones(4), np.ones(4), 0) == (None, None)
     assert paired_intervals(np.ones(9), np.zeros(9), np.ones(9), 0) == ((1, 1), None)
+
+
+@pytest.mark.parametrize(("count", "t"), [(2, 12.706), (5, 2.776), (6, 2.571), (31, 2.042)])
+def test_the_margin_of_a_mean_is_students(count, t):
+    values = np.arange(count, dtype=float)
+    assert margin_of_mean(values) == pytest.approx(t * values.std(ddof=1) / count**0.5, rel=0.01)

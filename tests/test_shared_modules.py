@@ -6,21 +6,14 @@ import pkgutil
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import bide
 from bide import compiled
 from bide.durations import round_duration
+from bide.studies.reports import python_call
 from bide.writing import whole_file
-
-
-@pytest.mark.parametrize("package", [bide, bide.dag, bide.slurm, bide.tasks])
-def test_the_public_api_is_all_there(package):
-    assert not any(
-        inspect.ismodule(getattr(package, name))
-        for name in {*package.__all__} - {"dag", "slurm", "tasks"}
-    )
-    assert {name for names in package._HOMES.values() for name in names} <= set(package.__all__)
 
 
 @pytest.mark.parametrize(
@@ -101,3 +94,56 @@ def test_without_a_writable_cache_nothing_is_cached(tmp_path, monkeypatch):
 def test_rounded_durations():
     shown = [round_duration(seconds) for seconds in (0, 119, 150, 5400, 44_271_758)]
     assert shown == ["0 s", "119 s", "2.5 min", "1.5 h", "512.4 d"]
+
+
+def test_a_caveat_points_at_the_callers_line(tmp_path):
+    (tmp_path / "log.csv").write_text("submit,run,procs\n0,5,1\n")
+    with pytest.warns(bide.Caveat) as warned:
+        log = bide.read(tmp_path / "log.csv", procs=1)
+    assert {each.filename for each in warned} == {__file__}
+    assert repr(log).endswith(": 1 job on 1 processor>")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda log: bide.check([1], log),
+        lambda log: log.with_downtime(None),
+        lambda log: bide.load(3.5),
+        lambda log: bide.dag.train("synthetic", resume=log),
+        lambda log: bide.dag.describe("synthetic", job="typo"),
+        lambda log: bide.slurm.backtest(log.with_load(2)),
+        lambda log: bide.sweep(log, out=None),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_bad_input(log, call):
+    with pytest.raises(bide.InputError):
+        call(log)
+
+
+def test_lists_may_be_arrays_and_a_quoted_call_keeps_its_zeros(log):
+    found = bide.compare(log, "easy", procs=np.array([32, 40]), load=np.array([1, 1.1]))
+    assert found["procs", "load"].rows() == [(32, 1), (32, 1.1), (40, 1), (40, 1.1)]
+    assert (
+        python_call("f", 1, within=0, job=None, load=np.array([1, 2]))
+        == "bide.f(1, within=0, load=[1, 2])"
+    )
+
+
+@pytest.mark.parametrize(
+    "words",
+    [("tasks", "compare", "--workers", "1,024"), ("dag", "compare", "--executors", "1,500")],
+)
+def test_thousands_are_never_taken_for_a_list(cli, words):
+    assert cli(*words, "synthetic").refused("one number or a list")
+
+
+def test_two_outputs_never_share_a_file(cli, tmp_path):
+    both = ("--out", tmp_path / "m.html", "--report", tmp_path / "m.html")
+    assert cli("tasks", "train", "synthetic", *both).refused("Choose another path")
+
+
+def test_anonymize_hides_a_path_that_is_joined_to_its_flag(cli, log_file, model, tmp_path):
+    flags = ["--part", "0.5:1", "--anonymize", "--report", tmp_path / "r.html"]
+    assert cli("compare", log_file, f"-p={model.label}", *flags).status == 0
+    assert Path(model.label).parent.name not in (tmp_path / "r.html").read_text()

@@ -1,6 +1,7 @@
 """The one error and the one warning that bide gives its users."""
 
 import difflib
+import functools
 import math
 import numbers
 import os
@@ -40,8 +41,12 @@ def caveat(message: str) -> None:
 
 def is_installed(file: str) -> bool:
     """Whether a source file is bide's, Python's or a library's, and so not the user's own."""
-    libraries = map(sysconfig.get_path, ("stdlib", "purelib", "platlib"))
-    return file.startswith((_PACKAGE, *libraries, "<frozen"))
+    return file.startswith(_installed_folders())
+
+
+@functools.cache
+def _installed_folders() -> tuple[str, ...]:
+    return _PACKAGE, *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), "<frozen"
 
 
 def quote(value: object, limit: int = 60) -> str:

@@ -1,7 +1,4 @@
 import hashlib
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -11,6 +8,7 @@ from bide.learn.advantage import Choices, fill_timed_advantages
 from bide.learn.dense import dense, forward_rows
 from bide.learn.packing import pack
 from bide.learn.scorer import Layout, score_rows, scorer, with_more_slots
+from tests.helpers import same_on_any_cores
 
 LAYOUT = Layout(3, (8, 4), (5, 2))
 
@@ -129,7 +127,4 @@ def weights_digest():
 
 
 def test_updates_are_the_same_on_any_number_of_cores():
-    code = "from tests.learn.test_a2c import weights_digest; print(weights_digest())"
-    env = os.environ | {"NPROC": "16"}  # XLA sizes its thread pool by it
-    printed = subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
-    assert printed.strip() == weights_digest()
+    assert same_on_any_cores(weights_digest)

@@ -1,7 +1,4 @@
 import hashlib
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -10,6 +7,7 @@ from bide.learn import dense_jax, ppo
 from bide.learn.advantage import Experience, fill_advantages
 from bide.learn.dense import dense, forward_rows, weight_count
 from bide.sampling import sample
+from tests.helpers import same_on_any_cores
 
 
 def outputs(weights, sizes, inputs):
@@ -83,8 +81,4 @@ def weights_digest():
 
 
 def test_updates_are_the_same_on_any_number_of_cores():
-    code = "from tests.learn.test_learners import weights_digest; print(weights_digest())"
-    for cores in ("1", "16"):  # XLA sizes its thread pool by NPROC
-        env = os.environ | {"NPROC": cores}
-        printed = subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
-        assert printed.strip() == weights_digest()
+    assert same_on_any_cores(weights_digest)

@@ -67,7 +67,7 @@ def test_no_changed_byte_of_the_header_goes_unnoticed(model, tmp_path):
     ],
 )
 def test_a_sound_file_with_unusable_content_is_refused(model, tmp_path, tensors, metadata, message):
-    stored = read_model(model.label)
+    stored = read_model(model.label, "batch", ["inspector"])
     write_model(tmp_path / "odd", Stored(stored.tensors | tensors, stored.metadata | metadata))
     with pytest.raises(bide.InputError, match=message):
         bide.load(tmp_path / "odd")

@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 import bide
 from bide.batch.drift import drifts, mix_of
 from bide.batch.simulation import Simulator
+from bide.slurm.history import History
 from bide.slurm.steering.journal import Journal
 from bide.slurm.steering.ordering import order_of, so_far
 from bide.slurm.steering.priorities import HIGHEST, spread
+from bide.slurm_calls import Slurm
 from bide.studies.contestants import driver_of, resolve
 from tests.slurm.fake import FIXTURES
 
@@ -171,3 +173,17 @@ def test_drift(log):
     assert machine == "the machine's size is 64, and was 32"
     assert width.startswith("0% of the jobs have a width up to")
     assert list(drifts({"procs": 32}, later.jobs, 32)) == []
+
+
+def test_a_row_of_history_that_cannot_be_read_is_warned_of(fake):
+    times = [fake.now - ago for ago in (900, 900, 800, 700)]
+    row = "1|1|ann|a|batch|normal|{}|{}|{}|{}|100|@|1|1|1|cpu=1|cpu=1|COMPLETED\n".format(*times)
+    fake.prints("sacct", row.replace("@", "5"))
+    assert len(History(Slurm(30), "cpus", 3600).until(fake.now)) == 1
+    fake.prints("sacct", row.replace("@", "5") + row.replace("@", "xx").replace("1|1|a", "2|2|a"))
+    with pytest.warns(bide.Caveat, match="'xx'.*requests stand in"):
+        History(Slurm(30), "cpus", 3600).until(fake.now)
+
+
+def test_user_limits_are_named_before_the_commit_that_they_bring(cli, fake):
+    assert cli("slurm", "steer", "easy,user_jobs=4,commit=yes").refused("drop user_jobs=")

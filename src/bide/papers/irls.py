@@ -20,7 +20,7 @@ from bide.report.parts import Part, Row, plain, table
 
 AGENTS = ("dras", "irls-0", "irls")
 # The paper's second log is private. LANL-CM5 stands in, since its application ids recur.
-_SETTINGS = ((SDSC_SP2.name, "paper"), (SDSC_SP2.name, "metric"), (LANL_CM5.name, "paper"))
+_SETTINGS = tuple(product((SDSC_SP2.name, LANL_CM5.name), ("paper", "metric")))
 _REWARDS = {"paper": "the paper's reward", "metric": "bsld as the reward"}
 _PUBLISHED_SECONDS = {"dras": (278, 137), "irls-0": (364, 140), "irls": (370, 140)}
 _QUICK = {"epochs": 3, "episodes": 128}

@@ -7,7 +7,7 @@ from bide.report.parts import Line, Table
 
 
 def as_markdown(page: Page) -> str:
-    blocks = [f"# {page.title}", page.finding, *(line.text for line in page.cautions)]
+    blocks = [f"# {page.finding}", *(line.text for line in page.cautions)]
     for section in page.sections:
         blocks.append(f"## {section.title}")
         for part in section.parts:

@@ -3,6 +3,7 @@
 import pickle
 import queue
 import secrets
+import sys
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
@@ -56,18 +57,24 @@ def _connect(scheduler: Any) -> Any:
 
 
 def _require_this_bide(client: Any) -> None:
-    def version() -> str | None:
+    def installed() -> str:
+        import sys
+
         try:
             from bide.version import __version__
         except ImportError:
-            return None
-        return __version__
+            return "no bide"
+        return "bide {} on Python {}.{}".format(__version__, *sys.version_info)
 
-    found = client.run(version) | {client.scheduler.address: client.run_on_scheduler(version)}
+    ours = "bide {} on Python {}.{}".format(__version__, *sys.version_info)
+    try:
+        found = {client.scheduler.address: client.run_on_scheduler(installed)}
+        found |= client.run(installed)
+    except Exception as error:  # such as code of another Python, which cannot be unpickled
+        raise InputError(f"Dask cannot run code of ours ({error}). It needs {ours}.") from None
     for address, theirs in found.items():
-        if theirs != __version__:
-            has = "no bide" if theirs is None else f"bide {theirs}"
-            raise InputError(f"Dask at {address} has {has}. Install bide {__version__} there.")
+        if theirs != ours:
+            raise InputError(f"Dask at {address} has {theirs}. Install {ours} there.")
 
 
 class _Sent(NamedTuple):

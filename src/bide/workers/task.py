@@ -2,10 +2,13 @@
 
 import functools
 import hashlib
+import io
+import marshal
 import pickle
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator
+from types import CodeType
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -17,11 +20,20 @@ DEATHS_A_TASK = 3
 _VALUES_KEPT_OPEN = 4
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: object) -> Any:
+        """cloudpickle drops the name of a function's file, which errors must give."""
+        if isinstance(value, CodeType):
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+
 class Shared:
     """A large value that many tasks need. It travels to a worker once."""
 
     def __init__(self, value: object) -> None:
-        self.data: bytes = cloudpickle.dumps(value)
+        _Pickler(buffer := io.BytesIO()).dump(value)
+        self.data = buffer.getvalue()
         self.token = hashlib.sha256(self.data).hexdigest()
 
 

@@ -1,6 +1,5 @@
 import itertools
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -134,15 +133,3 @@ def test_a_model_runs_on_another_machine(model):
     other = bide.generate(1500, procs=1000, seed=9)
     base, ours = bide.compare(other, [model.base, model])["mean_bsld"]
     assert ours < base
-
-
-def test_a_model_of_format_1_opens_whole_and_decides_as_it_did():
-    fixtures = Path(__file__).parents[2] / "fixtures"
-    model, log = bide.load(fixtures / "inspector-v1.safetensors"), bide.read(fixtures / "small.swf")
-    log = log.with_exact_requests()
-    assert (model.agent, model.base, len(model.curve)) == ("inspector", "strict:sjf,commit=yes", 30)
-    assert (model.trained_on["jobs"], model.settings.episode_jobs) == (150, 32)
-    with pytest.warns(bide.Caveat, match="trained on 150 of these 300"):
-        table = bide.replay(log, model)
-    assert (table["wait"].sum(), table["rejections"].sum()) == (8793324, 1053)
-    assert len(bide.train(log.part(0, 0.5), resume=model, epochs=31).curve) == 31

@@ -1,7 +1,6 @@
 """DRAS and IRLS: what they see, their rewards, and what they learn."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -242,15 +241,6 @@ def test_a_machine_that_is_never_busy():
 def test_bad_settings(log, options, message):
     with pytest.raises(bide.InputError, match=message):
         bide.train(log, "irls", **options)
-
-
-def test_a_model_of_format_1_opens_whole_and_decides_as_it_did():
-    fixtures = Path(__file__).parents[2] / "fixtures"
-    model, log = bide.load(fixtures / "irls-v1.safetensors"), bide.read(fixtures / "small.swf")
-    assert (model.agent, model.base, len(model.curve)) == ("irls", "easy,starve=2d", 5)
-    with pytest.warns(bide.Caveat, match="trained on 300 of these 300"):
-        assert bide.replay(log, model)["wait"].sum() == 11326048
-    assert len(bide.train(log, resume=model, epochs=6).curve) == 6
 
 
 def test_explain_finds_what_matters(by_user, picker, cli, tmp_path):

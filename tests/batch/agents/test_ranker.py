@@ -1,5 +1,4 @@
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -95,15 +94,6 @@ def test_resuming_and_training_further(by_user, ranker, tmp_path):
     assert (resumed._checkpoint.learner["actor"] == ranker._checkpoint.learner["actor"]).all()
     further = bide.train(by_user.part(0.5, 0.7), start_from=out, epochs=1)
     assert further.curve["epoch"].to_list() == [0, 1]
-
-
-def test_a_model_of_format_1_opens_whole_and_decides_as_it_did():
-    fixtures = Path(__file__).parents[2] / "fixtures"
-    model, log = bide.load(fixtures / "ranker-v1.safetensors"), bide.read(fixtures / "small.swf")
-    assert (model.agent, model.base, len(model.curve)) == ("ranker", "easy,starve=2d", 3)
-    with pytest.warns(bide.Caveat, match="trained on 300 of these 300"):
-        assert bide.replay(log, model)["wait"].sum() == 10818193
-    assert len(bide.train(log, resume=model, epochs=4).curve) == 4
 
 
 def test_explain(by_user, ranker, tmp_path):

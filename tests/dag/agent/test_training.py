@@ -100,12 +100,13 @@ def test_each_workload_refuses_the_others_models(dag_model):
         lambda tensors, _: tensors.update(scales=tensors["scales"] * float("nan")),
         lambda tensors, _: tensors.pop("learner.velocity"),
         lambda _, metadata: metadata.update(base="fifo"),
+        lambda _, metadata: metadata.update(features='["other"]'),
         lambda _, metadata: metadata.update(curve="[]"),
         lambda _, metadata: metadata.update(trained_on="{}"),
     ],
 )
 def test_a_damaged_model_is_refused(dag_model, tmp_path, damage):
-    tensors, metadata = read_model(dag_model.label, "dag")
+    tensors, metadata = read_model(dag_model.label, "dag", ["idle-slots"])
     damage(tensors, metadata)
     write_model(tmp_path / "model", Stored(tensors, metadata))
     with pytest.raises(bide.InputError, match="damaged"):

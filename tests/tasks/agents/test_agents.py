@@ -110,7 +110,7 @@ def test_what_a_dqn_model_cannot_do():
 
 
 def test_a_model_from_before_a_feature_was_added_goes_on_working(tmp_path):
-    tensors, metadata = read_model(FIXTURES / "dqn-v1.safetensors", "tasks")
+    tensors, metadata = read_model(FIXTURES / "dqn-v1.safetensors", "tasks", ["dqn"])
     hidden = json.loads(metadata["settings"])["hidden"][0]
     for name in ("weights", "learner.weights", "learner.adam_mean", "learner.adam_square"):
         tensors[name] = np.delete(tensors[name], slice(6 * hidden, 7 * hidden))
@@ -131,7 +131,7 @@ def test_a_model_from_before_a_feature_was_added_goes_on_working(tmp_path):
     ],
 )
 def test_a_wrong_model(tmp_path, tensors, metadata, message):
-    stored = read_model(FIXTURES / "frugal-v1.safetensors", "tasks")
+    stored = read_model(FIXTURES / "frugal-v1.safetensors", "tasks", ["frugal"])
     write_model(tmp_path / "m", Stored(stored.tensors | tensors, stored.metadata | metadata))
     with pytest.raises(bide.InputError, match=message):
         bide.tasks.load(tmp_path / "m")

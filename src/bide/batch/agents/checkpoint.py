@@ -11,6 +11,7 @@ from bide.errors import InputError
 from bide.learn.dense import Floats
 
 Ids = Mapping[str, NDArray[np.int64]]
+_NO_IDS: Ids = {}
 
 
 class Checkpoint(NamedTuple):
@@ -19,7 +20,7 @@ class Checkpoint(NamedTuple):
     learner: dict[str, NDArray[Any]]
     """Where the last epoch left off."""
     curve: pl.DataFrame
-    ids: Ids = {}
+    ids: Ids = _NO_IDS
     """By kind, those that have weights of their own."""
 
     @property

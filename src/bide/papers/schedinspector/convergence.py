@@ -92,7 +92,7 @@ def _shown(varied: str, settings: dict[str, Trained]) -> Iterator[Part | Figure]
         for name, each in settings.items()
     ]
     yield Figure(f"by-{varied}", charts.curves(pl.concat(points), f"By {varied}", "epoch", -1))
-    unseen = ["gain on\nunseen jobs", "best simple\npolicy's", "longest\nwait"]
+    unseen = ["gain on\nunseen jobs", "best simple\npolicy's", "util.,\npoints", "longest\nwait"]
     yield table(
         [varied, "gain at\nthe end", "settled", "rejections\nat the end", *unseen],
         (
@@ -103,6 +103,7 @@ def _shown(varied: str, settings: dict[str, Trained]) -> Iterator[Part | Figure]
                 span((curve["rejection_rate"][-1] for curve in each.curves), ".0%"),
                 span((row["gain"] for row in each.unseen), "+z,.0%"),
                 f"{each.unseen[0]['simple_gain']:+z.0%}",
+                span((100 * row["utilization_diff"] for row in each.unseen), "+z.0f"),
                 round_duration(max(row["worst_wait"] for row in each.unseen)),
             ]
             for name, each in settings.items()

@@ -40,7 +40,8 @@ def gains(study: Study) -> Findings:
             f"Means over {count} windows of {length} jobs from the last 80% of each log, with "
             "exact requests. The base has commit=yes, as in the authors' code. Each setting has "
             "two models: a short one, trained for the paper's 100 epochs of 100 episodes from "
-            "random weights, and a long one with bide's defaults. Brackets are paired 95% "
+            "random weights, and a long one with bide's defaults. Both use bide's learner, so the "
+            "verdicts are of that one, and not of the authors' code. Brackets are paired 95% "
             f"intervals. The paper gives one figure: {base} to {inspected} on {_name(run)}."
         ),
         Figure("bsld", _chart(in_windows)),
