@@ -28,7 +28,7 @@ def data(tmp_path_factory):
             bide.write(bide.generate(1500, procs=16, seed=seed), folder / need.file)
         elif need.file.endswith(".dot"):
             bide.tasks.write(bide.tasks.generate(1000, seed=seed), folder / need.file)
-    jobs = [job("short", stage(0, 10, 1)), job("long", stage(0, 40, 8), stage(1, 5, 1, [0]))]
+    jobs = [job(stage(0, 10), name="short"), job(stage(0, 40, 8000), stage(1, 5, parents=[0]))]
     (folder / "tpch.json").write_text(json.dumps({"jobs": jobs}))
     return folder
 
