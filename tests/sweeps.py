@@ -49,6 +49,11 @@ def begun():
     return (FOLDER / "begun").read_text().splitlines()
 
 
+@bide.order
+def raising(job):
+    return 0 / (job.procs - job.procs)
+
+
 @bide.discipline
 class Raises:
     def decide(self, state):

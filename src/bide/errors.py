@@ -41,7 +41,7 @@ def caveat(message: str) -> None:
 
 def is_installed(file: str) -> bool:
     """Whether a source file is bide's, Python's or a library's, and so not the user's own."""
-    return file.startswith(_installed_folders())
+    return file.startswith(_installed_folders()) or f"-packages{os.sep}" in file
 
 
 @functools.cache

@@ -56,7 +56,7 @@ def one_training(monkeypatch):
     ("name", "claims", "models", "published"),
     [
         ("guarantees", 4, 0, "77,222"),
-        ("schedinspector", 8, 44, "59.6%"),
+        ("schedinspector", 8, 43, "59.6%"),
         ("irls", 4, 24, "278 s"),
         ("idle-slots", 5, 13, "52.7, +14%"),
         ("task-dqn", 5, 3, "8, -9.3%"),
@@ -125,6 +125,7 @@ def test_the_usual_revision_is_taken_and_else_the_latest_cleaned_one(tmp_path):
     (deep := tmp_path / "a" / "b").mkdir(parents=True)
     for name in ("1998-3.swf", "1998-2.1-cln.swf", "1998-3.1-cln.swf.gz", "1998-4.2-cln.swf"):
         (deep / f"SDSC-SP2-{name}").touch()
+        (deep / f"SDSC-SP2-{name}.md5").touch()
         best = locate(tmp_path, [SDSC_SP2])["SDSC-SP2"]
         assert best.name == f"SDSC-SP2-{name}"
 

@@ -26,6 +26,7 @@ SchedulerParameters=bf_continue,bf_window=2880
 """
 BUILTIN = "SchedulerType=sched/builtin\nPriorityDecayHalfLife=30-0\n"
 DORMANT = "PriorityType=priority/basic\nPriorityWeightQOS=1000000\n"
+ENDLESS = "PriorityType=priority/multifactor\nPriorityWeightAge=9\nPriorityMaxAge=infinite\n"
 ONE_FLAG = SITE.replace("MAX_TRES", "SMALL_RELATIVE_TO_TIME")
 
 
@@ -135,7 +136,7 @@ def test_deployable_lines_give_the_recommended_policy(cli, log_file, tmp_path):
     assert bide.read_slurm_config(config).policy == told["recommended"]
 
 
-@pytest.mark.parametrize("text", ["", SITE, BUILTIN, BUILTIN + SITE, DORMANT, ONE_FLAG])
+@pytest.mark.parametrize("text", ["", SITE, BUILTIN, BUILTIN + SITE, DORMANT, ONE_FLAG, ENDLESS])
 def test_slurm_can_be_set_to_each_deployable_entrant(log, tmp_path, text):
     (path := tmp_path / "slurm.conf").write_text(now := "ClusterName=c\nSlurmctldHost=h\n" + text)
     config, site = read_config(path), parse_policy(bide.read_slurm_config(path).policy)

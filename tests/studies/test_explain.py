@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import bide
-from bide.studies.insights import picks, rejections
+from bide.studies.insights import insight
 
 
 def acting(model, if_fits, if_not):
@@ -30,7 +30,7 @@ def test_a_network_that_follows_the_rule_replays_as_the_rule_and_is_explained_by
 
 def test_sampling_a_long_replay_keeps_the_rate_exact(log, model, monkeypatch):
     whole = bide.explain(model, log).sort("feature")
-    monkeypatch.setattr(rejections, "MOST_KEPT", 3000)
+    monkeypatch.setattr(insight, "MOST_KEPT", 3000)
     sampled = bide.explain(model, log).sort("feature")
     assert sampled["rejection_rate"].equals(whole["rejection_rate"])
     assert 0 < (sampled["separation"] - whole["separation"]).abs().max() < 0.1
@@ -38,7 +38,7 @@ def test_sampling_a_long_replay_keeps_the_rate_exact(log, model, monkeypatch):
 
 def test_sampling_a_pickers_long_replay_changes_little(by_user, picker, monkeypatch):
     whole = bide.explain(picker, by_user).sort("feature")
-    monkeypatch.setattr(picks, "MOST_KEPT", 5000)
+    monkeypatch.setattr(insight, "MOST_KEPT", 5000)
     sampled = bide.explain(picker, by_user).sort("feature")
     assert 0 < (sampled["importance"] - whole["importance"]).abs().max() < 0.1
 

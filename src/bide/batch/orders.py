@@ -3,14 +3,18 @@
 Built-in orders and users' own reach the engine the same way, as the address of machine code.
 """
 
+import dis
 import inspect
 import math
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import numba
+import numpy as np
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from bide.compiled import cached, inlined
@@ -180,6 +184,7 @@ def order(key: Key) -> Order:
         raise InputError(f"@bide.order needs a function made with def, not {quote(name or key)}.")
     if name in _BUILT_IN:
         raise InputError(f"{name!r} is a built-in order. Give your function another name.")
+    key = _frozen(key)
     try:
         # A key that compiles for a job without `wait` cannot change with time.
         made = Order(key, changes=False, code=_compile(key, sees_wait=False))
@@ -187,6 +192,37 @@ def order(key: Key) -> Order:
         made = Order(key, changes=True, code=_compile(key, sees_wait=True))
     ORDERS[name] = made
     return made
+
+
+def globals_read(function: FunctionType) -> dict[str, Any]:
+    """The global variables that it, or a function within it, may read."""
+
+    def names(code: CodeType) -> Iterator[str]:
+        steps = dis.get_instructions(code)
+        yield from (step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"))
+        for constant in code.co_consts:
+            yield from names(constant) if isinstance(constant, CodeType) else ()
+
+    known = function.__globals__
+    return {name: known[name] for name in names(function.__code__) if name in known}
+
+
+def _frozen(key: FunctionType) -> FunctionType:
+    """With its variables as they are now, so that it compiles the same in a worker later."""
+
+    def kept(value: Any) -> Any:
+        return value.copy() if isinstance(value, np.ndarray) else value
+
+    cells = []
+    for cell in key.__closure__ or ():
+        cells.append(CellType())
+        with suppress(ValueError):  # it has no value yet, which Numba will say
+            cells[-1].cell_contents = kept(cell.cell_contents)
+    values = {name: kept(value) for name, value in globals_read(key).items()}
+    values["__name__"] = key.__module__
+    copy = FunctionType(key.__code__, values, key.__name__, key.__defaults__, tuple(cells))
+    copy.__doc__ = key.__doc__
+    return copy
 
 
 def _built_in(name: str) -> Order:

@@ -74,6 +74,10 @@ def _document(path: str) -> dict[str, Any]:
 
 
 def _value(key: str, value: Any, folder: Path) -> Any:
+    tables = value if isinstance(value, list) else [value]
+    for table in (each for each in tables if isinstance(each, dict) and key in ("train", "slurm")):
+        for stray in sorted(table.keys() & (set(_KEYS) - {"partition", "seed"})):
+            raise InputError(f"{stray} has landed in the table {key}. Move it above that table.")
     if key in _SWITCHES:
         require_bool(key, value)
     if key in (*_AS_THEY_ARE, *_SWITCHES):

@@ -80,9 +80,11 @@ def load_plugins(paths: list[str] | None) -> None:
 
 def require_other_file(out: str, *inputs: str | None, flag: str = "--out") -> None:
     """An output must never take the place of what it came from."""
-    for path in inputs:
-        with suppress(OSError, ValueError):  # the other may be an output that is still to come
-            if path and (Path(out).resolve() == Path(path).resolve() or Path(out).samefile(path)):
-                raise InputError(
-                    f"{out}: this file is an input or an output. Choose another path for {flag}."
-                )
+    for path in filter(None, inputs):
+        same = False
+        with suppress(OSError, ValueError):  # it may be another output, which is not there yet
+            same = Path(out).resolve() == Path(path).resolve() or Path(out).samefile(path)
+        if same:
+            raise InputError(
+                f"{out}: this file is an input, or another output. Choose another path for {flag}."
+            )

@@ -1,3 +1,4 @@
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -9,7 +10,7 @@ from bide.arguments import names_in
 from bide.cli import options, terminal
 from bide.cli.grid_file import read_grid
 from bide.cli.reporting import anonymous
-from bide.cli.results import with_site
+from bide.cli.results import site_json, site_lines, with_site
 from bide.cli.selection import Selection
 from bide.errors import InputError, quote
 from bide.report.parts import wrote
@@ -83,6 +84,12 @@ def command(
 def _sweep(given: dict[str, Any], json: bool) -> int:
     if "log" not in given or "out" not in given:
         raise InputError("name at least one log, and a folder with --out. See --help.")
+    for word in given["log"][1:]:
+        if not os.path.lexists(word) and re.fullmatch(r"[\d.]+|[^/]*[=:][^/]*", word):
+            raise InputError(
+                f"{quote(word)} is no log. Repeat -p for each policy, put commas in a list of "
+                "numbers, and quote a training: --train 'irls epochs=20'."
+            )
     options.load_plugins(given.get("plugin"))
     chosen = {each.name for each in fields(Selection)} & given.keys() - {"part"}
     jobs, place = Selection(**{key: given[key] for key in chosen}), Place(*map(given.get, _PLACES))
@@ -91,7 +98,7 @@ def _sweep(given: dict[str, Any], json: bool) -> int:
     parts = parts_of(given.get("part"), given.get("train_part"), entrants)
     seeds, trim = list(dict.fromkeys(_seeds(given.get("seed", ["0"])))), given.get("trim", 0)
     settings = jobs.settings(seeds[0], given.get("windows"), trim) | {"seed": seeds}
-    folder = folder_for(given["out"])
+    folder = folder_for(given["out"], given["log"])
     with terminal.progress() as progress:
         workloads = [jobs.at_smallest([log], progress) for log in dict.fromkeys(given["log"])]
         lists = jobs.sizes or None, jobs.loads, seeds
@@ -104,10 +111,16 @@ def _sweep(given: dict[str, Any], json: bool) -> int:
     if json:
         counts = {"all": len(table), "kept": found.kept, "failed": failed}
         terminal.show_json(
-            settings=settings | found.settings, cells=counts, table=path, results=table.to_dicts()
+            settings=settings | found.settings,
+            cells=counts,
+            table=path,
+            results=table.to_dicts(),
+            **site_json(jobs.site),
         )
     else:
-        terminal.show([*summary(table, found.kept, parts.judged), *wrote(path)])
+        terminal.show(
+            [*summary(table, found.kept, parts.judged), *site_lines(jobs.site), *wrote(path)]
+        )
     return SOME_FAILED if failed else 0
 
 

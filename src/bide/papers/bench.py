@@ -73,7 +73,8 @@ class Bench:
             path: Task(path.name, partial(_train, api.train, settings, path), (shared[workload],))
             for path, (workload, settings) in zip(paths.values(), recipes.values(), strict=True)
         }
-        todo = deque(task for path, task in tasks.items() if not _is_kept(path))
+        trained = {path: _kept(api, path) for path in tasks}
+        todo = deque(task for path, task in tasks.items() if not trained[path])
         kept, step = len(tasks) - len(todo), f"Training {len(tasks)} models"
         make_folder(self.models)
         self.progress(step, kept / len(tasks))
@@ -82,12 +83,9 @@ class Bench:
                 if isinstance(answer, Failure):
                     raise InputError(f"{self.models / name} could not be trained: {answer.reason}")
                 self.progress(step, done / len(tasks))
-        trained = {
-            path: Trained(api.load(path), json.loads(_timing(path).read_text())["cpu_seconds"])
-            for path in tasks
-        }
-        self.cpu_seconds += sum(each.cpu_seconds for each in trained.values())
-        return {key: trained[path] for key, path in paths.items()}
+        found = {path: each or _opened(api, path) for path, each in trained.items()}
+        self.cpu_seconds += sum(each.cpu_seconds for each in found.values())
+        return {key: found[path] for key, path in paths.items()}
 
 
 def _file_name(recipe: Recipe) -> str:
@@ -101,8 +99,15 @@ def _timing(path: Path) -> Path:
     return path.with_suffix(".json")
 
 
-def _is_kept(path: Path) -> bool:
-    return path.exists() and _timing(path).exists()
+def _opened(api: Any, path: Path) -> Trained:
+    return Trained(api.load(path), float(json.loads(_timing(path).read_bytes())["cpu_seconds"]))
+
+
+def _kept(api: Any, path: Path) -> Trained | None:
+    try:
+        return _opened(api, path)
+    except (OSError, LookupError, TypeError, ValueError):  # missing or damaged
+        return None
 
 
 def _train(train: Callable[..., Any], settings: dict[str, Any], path: Path, workload: Any) -> None:

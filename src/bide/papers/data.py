@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from bide.errors import InputError
 from bide.sources import PathLike
+from bide.writing import with_compressions
 
 ARCHIVE = "the Parallel Workloads Archive, https://www.cs.huji.ac.il/labs/parallel/workload/"
 
@@ -60,7 +61,7 @@ def _required(needs: Sequence[DataFile]) -> list[DataFile]:
 def _best(need: DataFile, files: Sequence[Path]) -> Path | None:
     """The usual revision, else the latest cleaned one, packed or not."""
     usual = need.file.removesuffix(".gz").lower()
-    kind = Path(usual).suffix
+    kinds = with_compressions(Path(usual).suffix)
 
     def rank(path: Path) -> tuple[bool, bool, str]:
         return path.name.lower().startswith(usual), "-cln" in path.name, path.name
@@ -68,6 +69,6 @@ def _best(need: DataFile, files: Sequence[Path]) -> Path | None:
     fitting = (
         path
         for path in files
-        if path.name.lower().startswith(need.begins.lower()) and kind in path.name.lower()
+        if path.name.lower().startswith(need.begins.lower()) and path.name.lower().endswith(kinds)
     )
     return max(fitting, key=rank, default=None)

@@ -1,5 +1,6 @@
 """A pool on the workers of a Dask scheduler. They need bide, but no file of the caller's."""
 
+import logging
 import pickle
 import queue
 import secrets
@@ -7,6 +8,7 @@ import sys
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import count
@@ -37,6 +39,9 @@ def dask_pool(scheduler: Any, watch: Watch) -> Iterator[Pool]:
         stack.enter_context(dask.config.set(_QUIET))
         client = scheduler
         if not isinstance(scheduler, Client):
+            logger = logging.getLogger("distributed.client")  # it prints tracebacks on a loss
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)
             client = stack.enter_context(_connect(scheduler))
         _require_this_bide(client)
         yield partial(_run, client, watch)
@@ -170,7 +175,9 @@ class _Courier:
         try:
             yield
         except Exception as error:  # a task's own errors come as answers, so this is Dask's
+            lost = isinstance(error, CancelledError) or self._client.status != "running"
+            why = "The connection to its scheduler was lost" if lost else quote(repr(error), 300)
             raise InputError(
-                f"Dask failed ({type(error).__name__}: {error}). What has finished is kept. "
+                f"Dask failed. {why}. What has finished is kept. "
                 "Check the scheduler and its workers, and run the same command again."
             ) from error

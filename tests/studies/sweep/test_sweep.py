@@ -2,11 +2,15 @@ import json
 import shutil
 import signal
 import sys
+from dataclasses import replace
 
+import numpy as np
 import polars as pl
 import pytest
 
 import bide
+from bide.studies.contestants import resolve
+from bide.studies.sweep.own_code import fingerprint
 from bide.studies.sweep.store import opened
 from tests.sweeps import TRAINING, WATCHED, is_running, until
 
@@ -84,13 +88,13 @@ def test_ctrl_c_stops_the_workers_and_keeps_the_cells(sweep, cli):
 def test_failed_cells_have_their_reasons_and_stop_no_other(sweep, cli):
     words = ["sweep", sweep.log, "--plugin", sweep.plugin, "--out", sweep.folder / "out"]
     words += ["-p", "raises", "-p", "crashes", "-p", "easy"]
-    ran = cli(*words, "--train", "irls episode_jobs=400")
+    ran = cli(*words, "--train", "inspector base=easy:raising episode_jobs=32")
     table = sweep.table("out")
     assert (ran.status, table["status"].to_list()) == (1, ["failed", "failed", "done", "failed"])
     raised, crashed, _, untrained = table["error"]
     assert "plugin.py, line" in raised and "ZeroDivisionError" in raised
     assert "exit status 7" in crashed
-    assert "training failed" in untrained and "too few" in untrained
+    assert "training failed" in untrained and "raised an error" in untrained
     assert raised in ran.out
 
     sweep.plugin.write_text(
@@ -110,7 +114,7 @@ def test_only_the_cells_that_an_edit_touches_run_again(sweep, cli):
 
     assert (kept(), kept()) == (0, 3 * WATCHED)
     (sweep.folder / "code/weights_beside.py").write_text("WEIGHT = 30000\n")
-    assert kept() == WATCHED
+    assert kept() == 2 * WATCHED
 
 
 def test_a_torn_or_damaged_line_costs_only_its_cell(log_file, cli, tmp_path):
@@ -197,6 +201,8 @@ def test_a_file_gives_what_its_flags_do_however_it_is_saved(log_file, cli, tmp_p
         (["--load", "0"], "load must be"),
         (["--workers", "2", "--scheduler", "tcp://127.0.0.1:1"], "Give one"),
         (["--slurm", "4"], "NAME=VALUE"),
+        (["--train", "irls episode_jobs=3000"], "too few"),
+        (["--train", "irls", "epochs=2"], "quote a training"),
         (["missing.swf"], "missing.swf: no such file"),
     ],
 )
@@ -212,6 +218,7 @@ def test_bad_flags_are_refused_before_any_work(log_file, cli, tmp_path, flags, w
         ("logs = [a.swf]", "line 1"),
         ('polices = ["easy"]', "Did you mean 'policies'"),
         ("load = [1]\nloads = [2]", "given twice"),
+        ('[[train]]\nagent = "irls"\nloads = [1]', "Move it above"),
         ("policies = []", "empty list"),
         ("windows = {count = 3}", "Give text or numbers"),
         ('out = ["a", "b"]', "one value"),
@@ -226,3 +233,67 @@ def test_a_bad_file_is_named(cli, tmp_path, text, words):
 def test_seeds_that_change_nothing_are_warned_of(log, tmp_path):
     with pytest.warns(bide.Caveat, match="each gives the same figures"):
         bide.sweep(log, "easy", out=tmp_path, seeds=range(2), workers=1)
+
+
+def test_policies_that_differ_only_in_their_values_are_different_cells(log, tmp_path):
+    class Net:
+        __slots__ = ("chance", "weights")
+
+        def __init__(self, sign):
+            self.weights, self.chance = np.ones((64, 64)), np.random.default_rng(0)
+            self.weights[30, 30] = sign
+
+        def decide(self, state):
+            ranked = sorted(state.waiting, key=lambda job: self.weights[30, 30] * job.request)
+            return (job for job in ranked if state.fits(job))
+
+    source = {"bide": bide, "SIGN": 1.0}
+    exec("@bide.order\ndef by_one(job):\n    return SIGN * job.request", source)
+    source["SIGN"] = -1.0
+    exec("@bide.order\ndef by_other(job):\n    return SIGN * job.request", source)
+    few = log.part(0, 0.2)
+    for _ in range(2):
+        policies = [Net(1), Net(-1), "easy:by_one", "easy:by_other"]
+        table = bide.sweep(few, policies, out=tmp_path, workers=1)
+    assert table["mean_wait"].equals(bide.compare(few, policies)["mean_wait"])
+    assert (table["mean_wait"].n_unique(), table["policy"][1]) == (4, "net (2)")
+    assert len((tmp_path / "cells.jsonl").read_text().splitlines()) == 1 + 4
+
+
+def test_a_fingerprint_follows_what_the_code_reaches_and_nothing_else(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def of(before="", size=1, helper="+", late=1, words="'a', 'b'"):
+        (tmp_path / "imported_late.py").write_text(f"LATE = {late}")
+        monkeypatch.delitem(sys.modules, "imported_late", raising=False)
+        code = f"""{before}
+import functools
+WORDS = {{{words}}}
+@functools.cache
+def helper(x): return {helper}x
+class Mine:
+    size = {size}
+    def decide(self, state):
+        import imported_late
+        return [helper(word) for word in WORDS]
+"""
+        exec(code, found := {"__name__": "a_script"})
+        return fingerprint(resolve(found["Mine"]))
+
+    assert of() == of(before="# a remark\nUNUSED = 3", words="'b', 'a'")
+    assert len({of(), of(size=2), of(helper="-"), of(late=2), of(words="'a', 'c'")}) == 5
+
+
+def test_a_model_is_known_by_what_it_is_and_not_by_its_path(log, model, tmp_path):
+    later, copy = log.part(0.5, 1), shutil.copy(model.label, tmp_path / "copy.safetensors")
+    other = replace(model, settings=replace(model.settings, metric="wait"))
+    table = bide.sweep(later, [model, copy, other], out=tmp_path / "out", workers=1)
+    assert table["model"].to_list() == [model.label, str(copy), model.label]
+    assert len((tmp_path / "out/cells.jsonl").read_text().splitlines()) == 1 + 2
+
+
+def test_jobs_that_the_smallest_machine_drops_and_a_folder_within_a_log(log_file, cli, tmp_path):
+    words = ["sweep", log_file, "-p", "easy", "--procs", "8,32", "--out", tmp_path]
+    assert "too wide for the smallest machine, of 8" in cli(*words).err
+    assert cli("sweep", tmp_path, "--out", tmp_path / "inner").refused("within the log")

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from itertools import product
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from bide.batch.labels import NAMED
 from bide.batch.policy import Policy
 from bide.batch.workload import Workload, numbers_of
 from bide.errors import InputError, require_seed
-from bide.studies.contestants import Contestant, label_of
+from bide.studies.contestants import Contestant
 from bide.studies.sweep.own_code import fingerprint
 from bide.studies.sweep.trainings import Training
 from bide.studies.trial import Trial
@@ -45,6 +46,7 @@ class Cell(NamedTuple):
     key: str
     log: Log
     entrant: Entrant
+    label: str
     setting: Setting
     model_file: str | None
     """Of a training's model, which all loads and machine sizes share."""
@@ -52,13 +54,13 @@ class Cell(NamedTuple):
     @property
     def names(self) -> dict[str, Any]:
         """The columns that say which cell it is."""
-        is_training = isinstance(self.entrant, Training)
         return {
             "log": self.log.name,
-            "policy": str(self.entrant) if is_training else label_of(self.entrant),  # type: ignore[arg-type]
+            "policy": self.label,
             "procs": self.setting.procs,
             "load": self.log.judged.load * self.setting.load,
             "seed": self.setting.seed,
+            "model": self.entrant.label if isinstance(self.entrant, Model) else self.model_file,
             "sha256": self.log.judged.sha256,
         }
 
@@ -85,6 +87,9 @@ class Grid:
             require_seed(seed)
         for log in self.logs:
             Trial(log.judged, self.windows, 0, self.trim)
+            for each in self.entrants:
+                if isinstance(each, Training) and log.trained_on:
+                    each.settings(0).split(log.trained_on)
             for procs in self.procs or ():
                 log.judged.with_procs(procs)
         for load in self.loads:
@@ -92,6 +97,7 @@ class Grid:
 
     def cells(self) -> Iterator[Cell]:
         identities = [_identity(each) for each in self.entrants]
+        labels = distinct(e.label if isinstance(e, Model) else str(e) for e in self.entrants)
         for log in self.logs:
             jobs, earlier = (each and _jobs(each) for each in (log.judged, log.trained_on))
             for procs, load, seed in product(
@@ -100,12 +106,12 @@ class Grid:
                 setting = Setting(
                     int(procs), float(load), int(seed), self.windows, float(self.trim)
                 )
-                for entrant, identity in zip(self.entrants, identities, strict=True):
+                for entrant, label, identity in zip(self.entrants, labels, identities, strict=True):
                     file = None
                     if isinstance(entrant, Training):
                         name = f"{entrant.agent}-{_digest(earlier, identity, setting.seed)}"
                         file = identity = f"models/{name}.safetensors"
-                    yield Cell(_digest(jobs, identity, setting), log, entrant, setting, file)
+                    yield Cell(_digest(jobs, identity, setting), log, entrant, label, setting, file)
 
 
 def policy_under(entrant: Entrant) -> Policy:
@@ -115,13 +121,28 @@ def policy_under(entrant: Entrant) -> Policy:
     return entrant.settings.policy if isinstance(entrant, Model) else entrant
 
 
+def distinct(names: Iterable[str]) -> list[str]:
+    """A name that comes again gets (2), (3) and so on."""
+    seen: Counter[str] = Counter()
+    found = []
+    for name in names:
+        seen[name] += 1
+        found.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return found
+
+
 def _identity(entrant: Entrant) -> Any:
     code = fingerprint(policy_under(entrant))
     if isinstance(entrant, Training):
         return entrant.agent, asdict(entrant.settings(0)), code
     if isinstance(entrant, Model):
-        weights = hashlib.sha256(entrant._checkpoint.weights.tobytes()).hexdigest()
-        return entrant.label, entrant.base, entrant.best_simple, weights, code
+        reached, digest = entrant._checkpoint, hashlib.sha256()
+        ids = (reached.ids[kind] for kind in sorted(reached.ids))
+        arrays: list[Any] = [reached.weights, entrant._fingerprints, *ids]
+        for array in arrays:
+            digest.update(array.tobytes())
+        beside = entrant.best_simple, entrant.trained_on["exact_requests"]
+        return entrant.agent, asdict(entrant.settings), beside, digest.hexdigest(), code
     return str(entrant), code
 
 

@@ -4,7 +4,6 @@ import functools
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -92,7 +91,7 @@ class Runner:
     def _kept_model(self, file: str) -> Model | None:
         if file not in self._models:
             try:
-                self._models[file] = replace(load(self._folder / file), label=file)
+                self._models[file] = load(self._folder / file)
             except InputError:  # missing or damaged, so it is trained again
                 return None
         return self._models[file]
@@ -101,5 +100,4 @@ class Runner:
         if isinstance(answer, Failure):
             self._store.add(cell.key, cell.names | {"status": FAILED, "error": answer.reason})
         else:
-            model = cell.model_file or getattr(cell.entrant, "label", None)
-            self._store.add(cell.key, answer | cell.names | {"status": DONE, "model": model})
+            self._store.add(cell.key, answer | cell.names | {"status": DONE})

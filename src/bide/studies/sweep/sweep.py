@@ -1,8 +1,7 @@
 """From lists of logs, policies and settings to the table, by way of the cells not yet done."""
 
 import os
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ import polars as pl
 
 from bide.arguments import listed
 from bide.batch.agents.model import Model
+from bide.batch.cleaning import TOO_WIDE
 from bide.batch.formats.logs import read
 from bide.batch.limits import MAX_PROCS
 from bide.batch.workload import Workload, require_workload
@@ -19,7 +19,7 @@ from bide.progress import Progress, silent
 from bide.sources import PathLike
 from bide.studies.compare import DEFAULT_POLICIES
 from bide.studies.contestants import PolicyLike, resolve, warn_if_unfair
-from bide.studies.sweep.grid import Entrant, Grid, Log
+from bide.studies.sweep.grid import Entrant, Grid, Log, distinct
 from bide.studies.sweep.running import Runner
 from bide.studies.sweep.store import opened
 from bide.studies.sweep.table import FAILED, save_table, table_of
@@ -76,12 +76,13 @@ def sweep(
     parts, sizes = parts_of(part, train_part, entrants), None if procs is None else listed(procs)
     for size in sizes or ():
         require_whole("procs", size, 1, MAX_PROCS)
-    folder = folder_for(out)
+    given = listed(logs)
+    folder = folder_for(out, given)
     workloads = [
         read(each, procs=min(sizes or (), default=None), progress=progress)
         if isinstance(each, str | os.PathLike)
         else each
-        for each in listed(logs)
+        for each in given
     ]
     loads, seeds = (list(dict.fromkeys(listed(each))) for each in (load, seeds))
     machines = sizes and list(dict.fromkeys(sizes))
@@ -123,12 +124,15 @@ def logs_of(workloads: Sequence[Workload], parts: Parts) -> list[Log]:
         require_workload(workload)
     return [
         Log(name, each.part(*parts.judged), parts.trained_on and each.part(*parts.trained_on))
-        for name, each in zip(_distinct(each.name for each in workloads), workloads, strict=True)
+        for name, each in zip(distinct(each.name for each in workloads), workloads, strict=True)
     ]
 
 
-def folder_for(out: PathLike) -> Path:
+def folder_for(out: PathLike, logs: Iterable[object]) -> Path:
     """Fails now, before any log is read, if the table could not be written."""
+    for log in (each for each in logs if isinstance(each, str | os.PathLike)):
+        if Path(os.path.realpath(str(out))).is_relative_to(os.path.realpath(log)):
+            raise InputError(f"{out} is within the log {log}. Choose a folder outside it.")
     folder = make_folder(out)
     check_writable(folder / TABLE)
     return folder
@@ -156,6 +160,11 @@ def _warn(grid: Grid) -> None:
     if len(grid.seeds) > 1 and not grid.windows and not grid.logs[0].trained_on:
         caveat("Seeds choose windows and train models. With neither, each gives the same figures.")
     for log in grid.logs:
+        if grid.procs and (wide := log.judged.skipped.get(TOO_WIDE)):
+            caveat(
+                f"{log.name}: every cell leaves out {counted(wide, 'job')} too wide for the "
+                f"smallest machine, of {min(grid.procs):,}."
+            )
         for model in (each for each in grid.entrants if isinstance(each, Model)):
             warn_if_unfair(model, log.judged)
 
@@ -166,10 +175,3 @@ def _bounds(flag: str, part: Part) -> tuple[float, float] | None:
     if not isinstance(part, str | tuple | list):
         raise InputError(f"{flag} {quote(part)}: give two fractions, like 0:0.5.")
     return parse_part(part if isinstance(part, str) else ":".join(map(str, part)), flag)
-
-
-def _distinct(names: Iterable[str]) -> Iterator[str]:
-    seen: Counter[str] = Counter()
-    for name in names:
-        seen[name] += 1
-        yield name if seen[name] == 1 else f"{name} ({seen[name]})"

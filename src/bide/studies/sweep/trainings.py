@@ -69,7 +69,8 @@ def _parsed(text: str) -> Iterator[tuple[str, Any]]:
         if not value or name in names:
             raise InputError(f"write {quote(name)} once, as NAME=VALUE.")
         names.add(name)
-        yield name, typed(value)
+        has_commas_of_its_own = name in ("base", "weights")
+        yield name, value if has_commas_of_its_own else list(map(typed, value.split(",")))
 
 
 def typed(word: str) -> Any:

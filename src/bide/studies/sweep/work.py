@@ -3,6 +3,7 @@
 import functools
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from bide.batch.agents.model import Model
@@ -36,7 +37,7 @@ def replay_cell(
         for role, policy in yardsticks(model).items():
             theirs = trial.run(driver_of(policy)).row
             row |= {role: str(policy)} | {f"{role}_{name}": theirs[name] for name in BESIDE}
-        doubts = list(unfairness(model, workload))
+        doubts = list(unfairness(replace(model, label="The model"), workload))
         if not model.validation["beats_base"]:
             doubts.append(f"No epoch beat {model.base} on the validation slice.")
         row["warnings"] = " ".join(doubts) or None
