@@ -66,9 +66,12 @@ def _cluster(given: dict[str, Any], folder: Path) -> Any:
         "scheduler_options": {"dashboard": False, "dashboard_address": _NO_WEB_PAGES},
         "worker_extra_args": ["--no-dashboard", "--dashboard-address", _NO_WEB_PAGES],
         "job_script_prologue": [f"export {name}={value}" for name, value in ONE_THREAD.items()],
-        "job_directives_skip": [] if "memory" in given else ["--mem"],
         "memory": "0",
     }
+    if not given.keys() & {"memory", "job_mem"}:  # dask-jobqueue insists on one, and Slurm does not
+        own |= {"job_mem": "0", "job_directives_skip": ["--mem="]}
+    elif isinstance(given.get("memory"), int):
+        given = given | {"memory": f"{given['memory']}MiB"}  # as sbatch reads a bare number
     try:
         for name, value in given.items():
             if isinstance(own.get(name), list):

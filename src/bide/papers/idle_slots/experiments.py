@@ -110,9 +110,9 @@ def arrivals(study: Study) -> Findings:
         for name in study.arrivals
     )
     claim = judged(
-        "The agent learns to idle from any stable pattern of arrivals.",
-        f"For each workload and kind of arrivals: it idles at least {_IDLES:.0%} of jobs, and is "
-        "below tuned sjf-cp by more than the 95% interval.",
+        "Idling pays when jobs arrive at random.",
+        f"For each workload and kind of arrivals: the agent idles at least {_IDLES:.0%} of jobs, "
+        "and is below tuned sjf-cp by more than the 95% interval.",
         (shares[pool] >= _IDLES and found[pool][-1]["mean_jct_ratio_high"] < 1 for pool in pools),
         f"Jobs that it idles: {', '.join(by_arrivals)}.",
     )
