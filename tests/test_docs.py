@@ -38,7 +38,9 @@ def test_examples_run(page, cli, capsys, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for target, anchor in re.findall(
+        r'(?:\]\(|src=")(?!http)([^)#"]*)#?([^)"]*)', page.read_text()
+    ):
         path = page.parent / target if target else page
         assert path.exists(), target
         if anchor:

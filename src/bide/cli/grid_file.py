@@ -82,8 +82,8 @@ def _value(key: str, value: Any, folder: Path) -> Any:
         require_bool(key, value)
     if key in (*_AS_THEY_ARE, *_SWITCHES):
         return value
-    if value == []:
-        raise InputError(f"{key} is an empty list. Give a value, or drop it.")
+    if value in ([], ""):
+        raise InputError(f"{key} is empty. Give a value, or drop it.")
     values = value if isinstance(value, list) else [value]
     if any(isinstance(each, bool | list | dict) for each in values):
         raise InputError(f"{key} cannot be {quote(value)}. Give text or numbers.")

@@ -60,7 +60,7 @@ def rerun(bench: Bench) -> Findings:
             "Figure 5: shortest first",
             [
                 Figure("shortest-first", _chart(logs)),
-                plain(f"{cells} The paper plots its values without figures, so none stand here."),
+                plain(f"{cells} The paper's slides have its values only as a chart."),
                 _waits(logs, (*_BY_SJF, "easy")),
             ],
         ),

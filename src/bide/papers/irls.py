@@ -82,7 +82,7 @@ def _performance(settings: list[Setting], seeds: int) -> Iterator[Part | Figure]
         "Models train on a log's first half, and replay its second in one run with the users' own "
         f"requests. Figures are means of {seeds} seeds, with 95% intervals over the seeds. The "
         "longest wait is the worst of any seed. The paper calls dras A2C, and easy FCFS. Its "
-        "figures are bars without values, so none stand here."
+        "slides have these results only as charts, so no published value stands here."
     )
     points = [
         {"panel": each.name, "name": row.get("agent", name), "value": row["mean_bsld"]}

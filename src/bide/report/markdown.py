@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from bide.report.page import Page
-from bide.report.parts import Line, Table
+from bide.report.page import Figure, Page
+from bide.report.parts import Table
 
 
 def as_markdown(page: Page) -> str:
@@ -13,7 +13,9 @@ def as_markdown(page: Page) -> str:
         for part in section.parts:
             if isinstance(part, Table):
                 blocks.append("\n".join(_table(part)))
-            elif isinstance(part, Line) and part.text:
+            elif isinstance(part, Figure):
+                blocks.append(f"(The chart {part.name} is in the HTML page.)")
+            elif part.text:
                 blocks.append(part.text)
     return "\n\n".join([*blocks, f"```sh\n{page.command}\n```\n"])
 

@@ -12,7 +12,7 @@ TPCH = DataFile(
     "TPC-H",
     "tpch.json",
     "tpch",
-    "spark_env/tpch in github.com/hongzimao/decima-sim, converted as docs/dag-workloads.md says",
+    "spark_env/tpch in github.com/hongzimao/decima-sim, converted as docs/papers.md says",
 )
 KINDS = ("synthetic", "mixed")
 ARRIVALS = ("poisson", "bursty", "clustered")

@@ -59,7 +59,7 @@ def convergence(study: Study) -> Findings:
     reading = plain(
         "These are short models, without backfilling. The gain is the fall in the metric from the "
         "base's. Curves have it on the validation slice, cut off at −100%, beside the share of "
-        "decisions that reject in training. The paper gives curves without figures. Past this "
+        "decisions that reject in training. The slides have these only as curves. Past this "
         f"section the log is {Run().log}, the policy sjf, and a curve the mean of the seeds."
     )
     sections = [Section("Training on each log", [reading, *_shown("log", by_log)])]

@@ -42,7 +42,7 @@ def gains(study: Study) -> Findings:
             "two models: a short one, trained for the paper's 100 epochs of 100 episodes from "
             "random weights, and a long one with bide's defaults. Both use bide's learner, so the "
             "verdicts are of that one, and not of the authors' code. Brackets are paired 95% "
-            f"intervals. The paper gives one figure: {base} to {inspected} on {_name(run)}."
+            f"intervals. The slides give one figure: {base} to {inspected} on {_name(run)}."
         ),
         Figure("bsld", _chart(in_windows)),
         _slowdowns(in_windows),

@@ -33,7 +33,7 @@ PUBLISHED = {
 UNSEEN = tuple(PUBLISHED)[4:]
 """The others are parts of the graph that is trained on."""
 TRAINED_ON = "mixed_1"
-_SOURCE = "github.com/cheng-hsiang-chiu/RL_SYCL, converted to DOT as docs/task-graphs.md says"
+_SOURCE = "github.com/cheng-hsiang-chiu/RL_SYCL, converted to DOT as docs/papers.md says"
 GRAPHS = [DataFile(name, f"{name}.dot", f"{name}.", _SOURCE) for name in (TRAINED_ON, *PUBLISHED)]
 LOADS = ("all", "waiting")
 """The two readings of a queue's load."""
