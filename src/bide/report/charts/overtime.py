@@ -1,5 +1,6 @@
 """Charts along the log's time: use of the machine, the queue, waits, and the Gantt chart."""
 
+import warnings
 from typing import Any
 
 import altair as alt
@@ -33,7 +34,7 @@ def use_and_queue(series: pl.DataFrame, axis: TimeAxis) -> Spec:
     zoom = _zoom("x")
     panels = (lines.encode(use), lines.encode(alt.Y("queue:Q", title="jobs waiting")))
     title = "Utilization and queue over time"
-    return finished(alt.vconcat(*(panel.add_params(zoom) for panel in panels), title=title))
+    return _zoomed_together([panel.add_params(zoom) for panel in panels], title)
 
 
 def waits_by_period(periods: pl.DataFrame, period: str, replayed: str, axis: TimeAxis) -> Spec:
@@ -119,9 +120,13 @@ def gantt(pieces: pl.DataFrame, machine: int, resource: str, axis: TimeAxis) -> 
         )
 
     panels = pieces.partition_by("label", maintain_order=True)
-    return finished(
-        alt.vconcat(*(panel(mine["label"][0], mine) for mine in panels), title=f"Jobs from {axis}")
-    )
+    return _zoomed_together([panel(mine["label"][0], mine) for mine in panels], f"Jobs from {axis}")
+
+
+def _zoomed_together(panels: list[Any], title: str) -> Spec:
+    with warnings.catch_warnings():  # before 6.4, Altair takes a shared zoom for a slip
+        warnings.filterwarnings("ignore", "Automatically deduplicated")
+        return finished(alt.vconcat(*panels, title=title))
 
 
 def _colour(labels: pl.Series) -> Any:
