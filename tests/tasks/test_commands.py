@@ -1,8 +1,12 @@
+import inspect
+import re
 import shlex
 
 import pytest
 
 import bide
+from bide.cli.tasks import train as train_command
+from bide.tasks.agents.model import AGENTS
 from tests.browser import show
 from tests.tasks.formats.samples import DOT
 
@@ -132,3 +136,12 @@ def test_the_other_reports_of_a_single_task(tmp_path, weight):
     ):
         report()
         assert words in page.read_text()
+
+
+def test_the_help_of_train_gives_each_default_as_it_is():
+    source = inspect.getsource(train_command._Flags)
+    for agent in AGENTS.values():
+        for name, default in vars(agent.settings()).items():
+            words = re.search(rf'    {name}: .*\n    """(.*)"""', source)[1]
+            shown = ",".join(map(str, default)) if name == "hidden" else str(default)
+            assert shown.removesuffix(".0") in re.findall(r"\w+(?:[.,]\d+)*", words), name

@@ -63,8 +63,9 @@ def _judge(
     bench: Bench, unseen: bide.Workload, groups: dict[str, list[Trained]], **setting: str
 ) -> Setting:
     def replayed(policy: Any, **more: Any) -> Row:
-        rows = bide.compare(unseen, [policy], threads=1).to_dicts()  # alone, to be timed
-        return bench.record("scheduling", rows, **setting, **more)[0]
+        runs = (bide.compare(unseen, [policy], threads=1).row(0, named=True) for _ in range(3))
+        quickest = min(runs, key=lambda row: row["seconds"])
+        return bench.record("scheduling", [quickest], **setting, **more)[0]
 
     simple = [replayed(spec) for spec in ("easy", groups["irls"][0].model.best_simple)]
     agents = {
@@ -120,8 +121,8 @@ def _with_margin(values: NDArray[np.float64], form: str) -> str:
 
 def _times(setting: Setting) -> Iterator[Part]:
     yield plain(
-        f"{setting.name}. Ours are medians of the seeds: CPU time for training, and one replay of "
-        "the unseen half. The paper's are from Google Colab."
+        f"{setting.name}. Ours are medians of the seeds: CPU time for training, and the quickest "
+        "of three replays of the unseen half. The paper's are from Google Colab."
     )
     yield table(
         ["agent", "training", "in the paper", "inference", "in the paper"],

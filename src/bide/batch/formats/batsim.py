@@ -29,7 +29,7 @@ def machine_size(name: str, value: Any) -> int:
     return int(whole)
 
 
-class Workload:
+class Document:
     def __init__(self, name: str) -> None:
         self.jobs: list[dict[str, Any]] = []
         self.profiles: dict[str, Any] = {}

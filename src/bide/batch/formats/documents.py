@@ -38,7 +38,7 @@ def read_documents(stream: JsonStream, ledger: Ledger, resource: str | None) -> 
 
 
 def _read_document(stream: JsonStream, ledger: Ledger, resource: str | None) -> None:
-    workload, has_jobs = batsim.Workload(stream.name), False
+    workload, has_jobs = batsim.Document(stream.name), False
     for key in stream.members():
         if key == "jobs" and stream.peek() == "[":
             has_jobs = True
@@ -67,7 +67,7 @@ def _read_document(stream: JsonStream, ledger: Ledger, resource: str | None) -> 
         ledger.add(Records(cells, named_as_fields(cells), "cpus", accounting=False))
 
 
-def _sacct_batches(stream: JsonStream, workload: batsim.Workload) -> Iterator[list[dict[str, Any]]]:
+def _sacct_batches(stream: JsonStream, workload: batsim.Document) -> Iterator[list[dict[str, Any]]]:
     """Batsim's jobs go to `workload`, since their profiles may come later."""
     rows = []
     for _ in stream.items():
