@@ -41,3 +41,10 @@ def test_replaying_a_model_imports_neither_jax_nor_altair(log_file, model):
     )
     command = [sys.executable, "-c", code, "replay", log_file, "--policy", model.label]
     assert subprocess.run(command, capture_output=True).returncode == 0
+
+
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "bide", "--help"]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    loaded = {line.rpartition("|")[2].strip() for line in lines}
+    assert loaded & {"cyclopts", "numpy", "polars", "numba", "jax", "altair"} == {"cyclopts"}

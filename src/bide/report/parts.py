@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import polars as pl
-
 Row = dict[str, Any]
 
 
@@ -53,11 +51,6 @@ def wrote(*paths: str | None) -> list[Line]:
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 1000 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
-
-
-def frame_of(rows: Sequence[Row]) -> pl.DataFrame:
-    """A figure that no row has is still a column of numbers."""
-    return pl.DataFrame(rows, infer_schema_length=None).cast({pl.Null: pl.Float64})
 
 
 def tallies(facts: Row) -> list[tuple[str, str]]:

@@ -9,11 +9,11 @@ from bide.arguments import listed
 from bide.batch.workload import Workload
 from bide.errors import InputError, require_name
 from bide.progress import Progress, silent
-from bide.report.parts import frame_of
 from bide.sources import PathLike
 from bide.studies.breakdown import GROUPINGS
 from bide.studies.contest import Comparison, Contest
 from bide.studies.contestants import PolicyLike, label_of, resolve
+from bide.studies.frames import frame_of
 from bide.studies.reports import Report, Span, python_call
 from bide.studies.trial import Trial, Windows
 

@@ -18,7 +18,7 @@ from bide.errors import InputError, caveat, require_name
 from bide.parallel import thread_count
 from bide.progress import Progress, silent
 from bide.report import advice as words
-from bide.report.parts import Row, frame_of
+from bide.report.parts import Row
 from bide.sources import PathLike
 from bide.specs import as_policy
 from bide.studies.advice import support
@@ -29,6 +29,7 @@ from bide.studies.advice.halving import first_half
 from bide.studies.advice.judging import Evidence, evidence_for
 from bide.studies.contest import Comparison, Contest, run_all
 from bide.studies.contestants import Contestant, PolicyLike, label_of, resolve, yardsticks
+from bide.studies.frames import frame_of
 from bide.studies.reports import Report, Span, python_call
 from bide.studies.trial import Trial
 from bide.wording import counted

@@ -10,7 +10,6 @@ from bide.dag.policy import POLICIES
 from bide.dag.scenario import EXECUTORS, MOVE_COST
 from bide.dag.workload import job_named
 from bide.progress import Progress, silent
-from bide.report.parts import frame_of
 from bide.sources import PathLike
 from bide.studies.dag.contest import Comparison, Contest
 from bide.studies.dag.setting import (
@@ -22,6 +21,7 @@ from bide.studies.dag.setting import (
     scenarios_of,
     settings_of,
 )
+from bide.studies.frames import frame_of
 from bide.studies.reports import Report, python_call
 
 DEFAULT_POLICIES = ("fair", *(name for name in POLICIES if name != "fair"))

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import polars as pl
 
 from bide.progress import Progress, silent
-from bide.report.parts import frame_of
 from bide.sources import PathLike
+from bide.studies.frames import frame_of
 from bide.studies.reports import Report, python_call
 from bide.studies.tasks.contest import Comparison, Contest
 from bide.studies.tasks.setting import PolicyLike, label_of, machines_of, resolve_all, settings_of
