@@ -12,12 +12,14 @@ from bide.report.charts.style import BLUE, GREY, Spec, by_policy, finished, of, 
 def dots(rows: pl.DataFrame, title: str, columns: int = 2) -> Spec:
     """`rows` has `panel`, `name` and `value`. Each panel has a scale of its own."""
 
+    few_ticks: dict[str, Any] = {"axis": alt.Axis(tickCount=5)}
+
     def draw(panel: pl.DataFrame) -> Any:
         return (
             of(panel, width=280)
             .mark_circle(color=BLUE, size=70, opacity=0.75)
             .encode(
-                alt.X("value:Q", title=None, **spread(panel["value"])),
+                alt.X("value:Q", title=None, **(few_ticks | spread(panel["value"]))),
                 alt.Y("name:N", title=None, sort=None).axis(grid=True),
                 tooltip=["name:N", alt.Tooltip("value:Q", format=".3r")],
             )
