@@ -132,10 +132,15 @@ def test_lists_may_be_arrays_and_a_quoted_call_keeps_its_zeros(log):
 
 @pytest.mark.parametrize(
     "words",
-    [("tasks", "compare", "--workers", "1,024"), ("dag", "compare", "--executors", "1,500")],
+    [("tasks", "compare", "--workers", "1,024"), ("dag", "compare", "--executors", "2,048")],
 )
 def test_thousands_are_never_taken_for_a_list(cli, words):
     assert cli(*words, "synthetic").refused("one number or a list")
+
+
+def test_a_small_number_before_a_large_one_is_a_list(cli):
+    ran = cli("tasks", "compare", "synthetic", "-p", "eft", "--workers", "8,128", "--json")
+    assert ran.json["settings"]["workers"] == [8, 128]
 
 
 def test_two_outputs_never_share_a_file(cli, tmp_path):

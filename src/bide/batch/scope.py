@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from bide.arguments import names_in
 from bide.batch.clock import Moment, When, parse_when
 from bide.batch.limits import MAX_PROCS
 from bide.errors import require_whole
@@ -29,9 +28,13 @@ class Scope(NamedTuple):
     ) -> "Scope":
         if procs is not None:
             require_whole("procs", procs, 1, MAX_PROCS)
+        if partition is not None and (
+            isinstance(partition, str) or not isinstance(partition, Iterable)
+        ):
+            partition = str(partition).split(",")
         return cls(
             procs,
-            tuple(names_in(partition)),
+            tuple(dict.fromkeys(str(name).strip() for name in partition or ())),
             None if since is None else parse_when("--since", since, timezone),
             None if until is None else parse_when("--until", until, timezone),
             timezone,

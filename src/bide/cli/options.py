@@ -56,18 +56,22 @@ def numbers(
     """From a flag that takes a list. Unless `once`, a value may repeat."""
     found: list[Number] = []
     for each in given or ():
-        # As in 1,500 and 16,024. But 64,128 is a list.
-        if re.fullmatch("[1-9](,[0-9]{3})+", each.strip()) or re.search(",0[0-9]", each):
-            raise InputError(
-                f"--{flag} {quote(each)} may be one number or a list. "
-                f"Write {each.replace(',', '')}, or give --{flag} once for each."
-            )
+        if re.search(",0[0-9]", each):  # as in 16,024 or 0,05
+            raise one_or_several(flag, each)
         try:
             found += map(kind, each.split(","))
         except ValueError:
             whole = "whole " if kind is int else ""
             raise InputError(f"--{flag} {quote(each)}: give {whole}numbers, like {like}.") from None
     return list(dict.fromkeys(found)) if once else found
+
+
+def one_or_several(flag: str, given: str) -> InputError:
+    one = given.replace(",", "." if given.startswith("0,") else "")
+    return InputError(
+        f"--{flag} {quote(given)} may be one number or a list. "
+        f"Write {one}, or give --{flag} once for each."
+    )
 
 
 def load_plugins(paths: list[str] | None) -> None:

@@ -1,5 +1,6 @@
 """The options that say which jobs to take, how to read them, and on which machine they run."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -15,7 +16,7 @@ from bide.batch.limits import MAX_PROCS
 from bide.batch.scope import Scope
 from bide.batch.site import SitePolicy, site_policy
 from bide.batch.workload import Workload
-from bide.cli.options import numbers
+from bide.cli.options import numbers, one_or_several
 from bide.errors import InputError, require_name, require_number, require_seed, require_whole
 from bide.portions import parse_part
 from bide.progress import Progress
@@ -75,6 +76,9 @@ class Selection:
 
     @property
     def sizes(self) -> list[int]:
+        for each in self.procs or ():  # no one compares 1 processor with 500
+            if re.fullmatch("[1-9](,[0-9]{3})+", each.strip()):
+                raise one_or_several("procs", each)
         sizes = numbers("procs", self.procs, int, "128 or 128,160")
         for size in sizes:
             require_whole("procs", size, 1, MAX_PROCS)

@@ -71,10 +71,11 @@ def command(
     slurm
         Run in Slurm jobs: jobs=4,cores=8,memory=16G,time=2:00:00,partition=NAME,account=NAME.
     """
-    flags = {"out": out, "policy": policy, "train": train, "train_part": train_part, "seed": seed}
-    flags |= {"windows": windows, "trim": trim, "plugin": plugin}  # type: ignore[dict-item]
-    place = {"workers": workers, "scheduler": scheduler, "slurm": slurm and _keywords(slurm)}
-    given = _merged(log, flags | place | (jobs or {}))  # type: ignore[operator]
+    flags: dict[str, Any] = {"out": out, "policy": policy, "train": train, "train_part": train_part}
+    flags |= {"seed": seed, "windows": windows, "trim": trim, "plugin": plugin}
+    flags |= {"workers": workers, "scheduler": scheduler, "slurm": slurm and _keywords(slurm)}
+    selected: Any = jobs or {}
+    given = _merged(log, flags | selected)
     try:
         return _sweep(given, json)
     except KeyboardInterrupt:
