@@ -173,7 +173,9 @@ def test_the_verdict_goes_by_the_interval_that_it_shows():
 
 def test_the_model_and_the_report_may_not_share_a_file(cli, log_file, tmp_path):
     same = tmp_path / "same.html"
-    assert cli("advise", log_file, "--out", same, "--report", same).refused("a file each")
+    assert cli("advise", log_file, "--out", same, "--report", same).refused("another output")
+    with pytest.raises(bide.InputError, match="a file each"):
+        bide.advise(bide.read(log_file), out=same, report=same)
 
 
 def test_keep_what_you_have():

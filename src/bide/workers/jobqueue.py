@@ -23,7 +23,8 @@ from bide.writing import make_folder
 
 _SLURMS_WORDS = {"partition": "queue", "time": "walltime"}
 _NO_WEB_PAGES = "127.0.0.1:0"
-_SECONDS_A_LOOK = 15.0
+_SOONEST_LOOK, _LATEST_LOOK = 4.0, 60.0
+"""Seconds between calls of squeue, which grow while the jobs wait."""
 _SLURM = Slurm(timeout=60)
 
 
@@ -91,18 +92,22 @@ class _Jobs:
 
     def __init__(self, cluster: Any, name: str, count: int, folder: Path) -> None:
         self._cluster, self._name, self._count, self._folder = cluster, name, count, folder
-        self._connected, self._look_at = False, 0.0
+        self._connected, self._submitted_at, self._look_at = False, 0.0, 0.0
 
     def submit(self) -> None:
         self._cluster.scale(0)
         self._cluster.scale(jobs=self._count)
-        self._connected, self._look_at = False, time.monotonic() + _SECONDS_A_LOOK
+        self._connected, self._submitted_at = False, time.monotonic()
+        self._look_at = self._submitted_at + _SOONEST_LOOK
 
     def keep_going(self, workers: int) -> None:
         self._connected |= workers > 0
         if workers or time.monotonic() < self._look_at:
             return
-        self._look_at = time.monotonic() + _SECONDS_A_LOOK
+        now = time.monotonic()
+        self._look_at = now + min(max((now - self._submitted_at) / 4, _SOONEST_LOOK), _LATEST_LOOK)
+        if not self._connected and set(self._cluster.worker_spec) - set(self._cluster.workers):
+            return  # sbatch has not answered for all of them yet
         try:
             flags = ("--noheader", "--all", "--format=%i", f"--name={self._name}", *_clusters())
             if any(map(str.isdigit, _SLURM.lines("squeue", *flags))):

@@ -55,9 +55,9 @@ def ablation(study: Study) -> Findings:
             )
         )
     reading = plain(
-        f"Each row is of {study.episodes} unseen episodes of 200 jobs on 50 executors. Arrivals "
-        "are bursty, and mixed jobs are half TPC-H. Brackets are paired 95% intervals over "
-        "episodes. The paper gives no job sizes, arrival rate or mix, so only ratios compare. "
+        f"Each row is of {study.episodes} unseen episodes of {study.jobs} jobs on 50 executors. "
+        "Arrivals are bursty, and mixed jobs are half TPC-H. Brackets are paired 95% intervals "
+        "over episodes. The paper gives no job sizes, arrival rate or mix, so only ratios compare. "
         "The synthetic workload was picked as one where idling pays."
     )
     headers = ["(idle, abstraction)", "mean JCT", "from (1,1), by seed", "in the paper", "longest"]

@@ -4,6 +4,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import bide
+from bide.dag.scenario import JOBS
 from bide.papers.bench import Bench, Recipe
 from bide.papers.data import DataFile
 from bide.report.parts import Row
@@ -19,7 +20,7 @@ ARRIVALS = ("poisson", "bursty", "clustered")
 VARIANTS = ((True, True), (False, True), (True, False), (False, False))
 """Whether the agent has idle slots, and whether it has job abstraction."""
 GAPS = (40, 30, 25, 21, 18)
-_QUICK_GAPS = (40, 21)
+_QUICK_GAPS, _QUICK_JOBS = (40, 21), 48
 
 
 class Pool(NamedTuple):
@@ -44,6 +45,7 @@ class Study:
     def __init__(self, bench: Bench) -> None:
         self.bench, self.seeds = bench, bench.seeds(2)
         self.episodes = bench.by_effort(200, 20)
+        self.jobs = bench.by_effort(JOBS, _QUICK_JOBS)
         self.gaps = bench.by_effort(GAPS, _QUICK_GAPS)
         self.arrivals = bench.by_effort(ARRIVALS, ARRIVALS[:2])
         self._tpch = bide.dag.read(bench.files[TPCH.name])
@@ -83,5 +85,6 @@ class Study:
         return "synthetic" if pool.kind == "synthetic" else self._tpch
 
     def _options(self, pool: Pool) -> dict[str, Any]:
-        loads = {"interarrival": self.gaps} if pool.at_all_loads else {}
-        return {"arrivals": pool.arrivals, "mix": 0.5 if pool.kind == "mixed" else 0.0} | loads
+        more: dict[str, Any] = {"interarrival": self.gaps} if pool.at_all_loads else {}
+        more |= self.bench.by_effort({}, {"jobs": self.jobs})
+        return {"arrivals": pool.arrivals, "mix": 0.5 if pool.kind == "mixed" else 0.0} | more
