@@ -25,6 +25,7 @@ _ADVICE = {
     "talking to the database": "The accounting database does not answer. Check slurmdbd.",
     "accounting storage is disabled": "This cluster keeps no accounts of its jobs.",
     "too wide of a date range": "Give a shorter --slice.",
+    "node configuration": "Ask for fewer cores or less memory, or name another partition.",
     "configuration": "Run this on a node of the cluster, or set SLURM_CONF.",
 }
 

@@ -9,7 +9,8 @@ def test_the_table_is_the_local_one_whatever_is_killed(slurm, sweep, cli):
     ran = cli(*sweep.words("there", "--train", TRAINING, *THERE))
     assert (ran.status, "Traceback" in ran.err) == (0, False), ran.err
     assert sweep.table("there").equals(expected)
-    assert len(list((sweep.folder / "there/slurm").glob("*.err"))) == 2
+    left = sorted(file.suffix for file in (sweep.folder / "there/slurm").iterdir())
+    assert left == [".err", ".err", ".out", ".out"]
     slurm.until(lambda: not slurm.field("State"))
 
     expected = expected.filter(expected["model"].is_null())
@@ -33,6 +34,7 @@ def test_jobs_that_end_early_are_submitted_again(slurm, sweep):
 
 def test_what_slurm_refuses_and_workers_that_never_start(slurm, sweep, cli):
     assert cli(*sweep.words("out", "--slurm", "partition=nope")).refused("partition")
+    assert cli(*sweep.words("out", "--slurm", "memory=4000")).refused("less memory")
     assert cli(*sweep.words("out", "--slurm", "core=4")).refused("'core'")
     ran = cli(*sweep.words("out", "--slurm", "python=/bin/false"))
     assert (ran.status, "ended before any worker connected" in ran.err) == (2, True)

@@ -8,7 +8,7 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,10 @@ def slurm_pool(options: Mapping[str, Any], folder: Path, watch: Watch) -> Iterat
     count, name = given.pop("jobs", 1), f"bide-{secrets.token_hex(4)}"
     require_whole("slurm's jobs", count, 1, 10_000)
     require_whole("slurm's cores", given.setdefault("cores", 1), 1, 10_000)
-    with _cluster(given | {"job_name": name}, folder.resolve()) as cluster:
+    with _cluster(given | {"job_name": name}, folder.resolve()) as cluster, ExitStack() as keys:
+        for kind in ("ca_file", "cert", "key"):  # dask-jobqueue leaves them to the collector
+            if file := getattr(cluster, f"_job_{kind}", None):
+                keys.enter_context(file)
         trial = _SLURM.run("sbatch", "--test-only", *_clusters(), given=cluster.job_script())
         if trial.status:
             raise failure("sbatch", " ".join(trial.err.split()))
