@@ -82,6 +82,15 @@ class Settings(ABC):
         settings = replace(self, **given)
         return replace(settings, base=str(settings.policy))
 
+    @classmethod
+    def from_file(cls, stored: dict[str, Any]) -> Self:
+        """Return a model file's settings. Override this if a default differs for older files."""
+        return cls(**stored)
+
+    def fitted_to(self, workload: Workload) -> Self:
+        """Return a copy in which the values that depend on the training jobs are filled in."""
+        return self
+
     def split(self, workload: Workload) -> tuple[Workload, Workload]:
         """Split the jobs into those to learn from and the validation slice that follows them."""
         later = int(len(workload) * self.validation)
@@ -115,14 +124,24 @@ class Checkpoint(NamedTuple):
     def after(self, row: dict[str, Any], learner: dict[str, NDArray[Any]]) -> "Checkpoint":
         """Return the checkpoint after one more epoch, whose row of the learning curve is `row`.
 
-        The new actor becomes `weights` if it was validated and no earlier epoch did better.
+        The new actor becomes `weights` if its epoch is now the `kept_epoch`.
         """
         if not np.isfinite(learner["actor"]).all():
             raise InputError(f"training diverged in epoch {row['epoch']}. Lower --learning-rate.")
-        best = "validation" in row and not (self.curve["validation"] < row["validation"]).any()
         curve = pl.concat([self.curve, pl.DataFrame([row], self.curve.schema)], rechunk=True)
+        best = "validation" in row and kept_epoch(curve)["epoch"] == row["epoch"]
         weights = learner["actor"] if best else self.weights
         return self._replace(weights=weights, learner=learner, curve=curve)
+
+
+def kept_epoch(curve: pl.DataFrame) -> dict[str, Any]:
+    """Return the row of the best validated epoch, or of the latest among equals.
+
+    If the curve has an `overrun`, a lower one counts for more than any validation figure.
+    """
+    limits = ["overrun"] if "overrun" in curve else []
+    ranked = curve.drop_nulls("validation").sort(*limits, "validation", -pl.col("epoch"))
+    return ranked.row(0, named=True)
 
 
 class Steering(NamedTuple):

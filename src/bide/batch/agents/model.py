@@ -16,7 +16,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from bide.batch.agents import inspector, picker, ranker
-from bide.batch.agents.interface import Agent, Checkpoint, Settings
+from bide.batch.agents.interface import Agent, Checkpoint, Settings, kept_epoch
 from bide.batch.agents.ranker.weights import LARGE
 from bide.batch.workload.jobs import Workload, fingerprints
 from bide.common.errors import InputError, quote
@@ -94,11 +94,11 @@ class Model:
     @property
     def validation(self) -> dict[str, Any]:
         """The epoch that was kept, with its figure and its base's on the validation slice."""
-        checked = self.curve.drop_nulls("validation")
-        best = checked.sort("validation", -pl.col("epoch")).row(0, named=True)
+        best = kept_epoch(self.curve)
         model, base = best["validation"], best["validation_base"]
         found = {"epoch": best["epoch"], "model": model, "base": base, "beats_base": model < base}
-        return found | {key: best[key] for key in best if key.startswith("longest_wait")}
+        costs = ("longest_wait", "longest_wait_base", "utilization_loss", "overrun")
+        return found | {key: best[key] for key in costs if best.get(key) is not None}
 
     def save(self, path: PathLike) -> None:
         """Write the model to a safetensors file, with all that resuming its training needs."""
@@ -142,7 +142,7 @@ def _read(path: PathLike) -> Model:
     tensors, metadata = read_model(path, "batch", AGENT_TYPES)
     agent = metadata["agent"]
     with parsing(path):
-        settings = AGENT_TYPES[agent].settings_type(**json.loads(metadata["settings"]))
+        settings = AGENT_TYPES[agent].settings_type.from_file(json.loads(metadata["settings"]))
         curve = pl.DataFrame(
             tensors["curve"], json.loads(metadata["curve"]), orient="row", nan_to_null=True
         )

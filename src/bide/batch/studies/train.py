@@ -68,6 +68,7 @@ def train(
     if out is not None:
         check_writable(out)
     _, validated = chosen.split(workload)
+    chosen = chosen if past else chosen.fitted_to(workload)
     label = label_for(agent, chosen) if out is None else str(out)
     if past:
         _check_resuming(past, workload, chosen)
@@ -140,7 +141,7 @@ def train_candidate(
 
     `start` is a model to train further. Its own weights are not validated, and so are never kept.
     """
-    _, settings = settle_settings(agent, given, None, start)
+    settings = settle_settings(agent, given, None, start)[1].fitted_to(workload)
     reached, seen_jobs = None, fingerprints(workload)
     if start:
         reached = agent_of(start).checkpoint._replace(curve=start.curve.clear())

@@ -22,7 +22,7 @@ from bide.batch.agents.insight import (
 )
 from bide.batch.agents.inspector.features import in_natural_units, observe
 from bide.batch.agents.inspector.rollout import inspector_driver
-from bide.batch.agents.inspector.settings import InspectorSettings
+from bide.batch.agents.inspector.settings import AUTHORS, InspectorSettings
 from bide.batch.agents.interface import Agent, Checkpoint, Replay, Steering
 from bide.batch.engine.loop import Action, State
 from bide.batch.engine.simulation import Driver
@@ -67,8 +67,17 @@ class Inspector(Agent[InspectorSettings]):
     def driver(self) -> Driver:
         return inspector_driver(self.label, self.settings, self.checkpoint.weights)
 
+    def missing_inputs(self, workload: Workload) -> Iterator[str]:
+        if self.settings.variant == AUTHORS:
+            yield (
+                f"{self.label} runs as in its authors' code, which knows when the last job has "
+                "arrived. No real scheduler can."
+            )
+
     def rejects(self, workload: Workload, state: State, job: int, times: int) -> bool:
         settings, view = self.settings, state.visible
+        if settings.is_safe and job < view.memo["next_to_starve"]:
+            return False
         view.jobs["rejections"][job] = times
         features = np.zeros((1, len(settings.feature_names)), np.float32)
         observe(view, settings.feature_code, settings.metric_code, features[0])

@@ -10,20 +10,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bide.batch.agents.inspector.features import observe
-from bide.batch.agents.inspector.settings import InspectorSettings, Scores
-from bide.batch.agents.training import score
+from bide.batch.agents.inspector.rules import NO_RULE, Rule, rule_rejects
+from bide.batch.agents.inspector.settings import AUTHORS, InspectorSettings, Scores
+from bide.batch.agents.training import score_of_first
 from bide.batch.engine.loop import Action, State, Stop, advance, apply, restart
+from bide.batch.engine.rules.queue_pass import head
+from bide.batch.engine.rules.sorted_queue import at, size
+from bide.batch.engine.rules.view import NEVER, View
 from bide.batch.engine.simulation import Driver
 from bide.batch.engine.state import engine_log, new_state, reporting_bad_keys
+from bide.batch.engine.truth import run_time
 from bide.batch.workload.jobs import Workload
 from bide.learn.dense import Dense, Floats, dense, forward
-from bide.runtime.compiled import kernel
+from bide.runtime.compiled import inlined, kernel
 from bide.runtime.sampling import likeliest, sample
 from bide.runtime.threads import parallel_map, stop_if_cancelled
 
 _EPISODES_PER_TASK = 32  # each task has its own random stream, so draws do not depend on threads
 _TRACE_STEPS = 1 << 16  # decisions that training records between two returns to Python
 _REPLAY_TRACE_STEPS = 1 << 14  # the same for a replay, which updates a progress bar in between
+_LATER_JOBS = 0.5  # the jobs that arrive behind a safe episode's scored ones, as a share of those
 
 Watcher = Callable[[Floats, NDArray[np.int8]], None]
 """A callback that receives the features and the actions of some thousands of decisions."""
@@ -35,6 +41,9 @@ class Actor(NamedTuple):
     metric: int
     explores: bool  # whether to draw each action by its probability, or take the likelier one
     stream: NDArray[np.uint64]  # the state of the random number generator
+    spares_starved: bool  # whether a job that has reached the bound is accepted without asking
+    authors_clock: bool  # whether a rejection after the last arrival lasts until the next end
+    rule: Rule  # it answers in place of the network, unless it is NO_RULE
 
 
 class Trace(NamedTuple):
@@ -47,11 +56,15 @@ class Trace(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Episodes to play, and their results. Each has `length` jobs from one of the rows `firsts`."""
+    """Episodes to play, and their results. Each has `length` jobs from one of the rows `firsts`.
+
+    Only the first `scored` jobs count, and an episode ends once they have started.
+    """
 
     firsts: NDArray[np.int64]
     length: int
-    scores: NDArray[np.float64]
+    scored: int
+    figures: NDArray[np.float64]  # a row per episode, with the first three fields of `Played`
     ends: NDArray[np.int64]  # the number of decisions in the trace after each episode
     done: NDArray[np.int64]
 
@@ -66,25 +79,66 @@ def new_trace(capacity: int, features: int) -> Trace:
 
 
 @kernel
-def play(state: State, actor: Actor, trace: Trace) -> int:
-    """Answer the engine until it pauses or finishes, or the trace is full. Return the `Stop`."""
+def play(state: State, actor: Actor, trace: Trace, scored: int) -> int:
+    """Answer the engine until it pauses or finishes, or the trace is full. Return the `Stop`.
+
+    It also returns FINISHED at the first question after the first `scored` jobs have started.
+    """
     view, logits = state.visible, actor.network.outputs
     while trace.filled[0] < len(trace.actions):
         stop = advance(state)
         if stop != Stop.INSPECT:
             return stop
+        if _have_started(view, scored):
+            return Stop.FINISHED.value
+        draining = actor.authors_clock and view.machine.arrived == state.truth.cursor.count
+        starved = actor.spares_starved and head(view) < view.memo.next_to_starve
+        if starved or (draining and size(view.running) == 0):
+            apply(state, Action.ACCEPT.value)
+            continue
         step = trace.filled[0]
         features = trace.features[step]
         trace.filled[0] += 1
         observe(view, actor.feature_set, actor.metric, features)
-        forward(actor.network, features)
-        if actor.explores:
-            action, probability = sample(logits, actor.stream)
+        if actor.rule.applies:
+            action, probability = int(rule_rejects(actor.rule, actor.feature_set, features)), 1.0
         else:
-            action, probability = likeliest(logits), 1.0
+            forward(actor.network, features)
+            if actor.explores:
+                action, probability = sample(logits, actor.stream)
+            else:
+                action, probability = likeliest(logits), 1.0
         trace.actions[step], trace.probabilities[step] = action, probability
         apply(state, action)
+        if draining and action == Action.REJECT:
+            view.memo.rest_until = NEVER
     return Stop.PAUSED.value
+
+
+@inlined
+def _have_started(view: View, count: int) -> bool:
+    """Return whether later jobs have arrived, and none of the first `count` still waits."""
+    if view.machine.arrived <= count:
+        return False
+    for position in range(size(view.queue)):  # noqa: SIM110 (Numba has no generators here)
+        if at(view.queue, position).job < count:
+            return False
+    return True
+
+
+@inlined
+def _measure(state: State, metric: int, count: int, figures: NDArray[np.float64]) -> None:
+    """Fill in the score, the utilization and the longest wait of the first `count` jobs."""
+    truth, view = state
+    work, last_end, longest = 0.0, 0, 0
+    for job in range(count):
+        details, run = view.jobs[job], run_time(truth, job)
+        work += float(run) * details.procs
+        last_end = max(last_end, details.start + run)
+        longest = max(longest, details.start - details.submit)
+    figures[0] = score_of_first(state, metric, count)
+    figures[1] = work / view.machine.procs / (last_end - view.jobs[0].submit)
+    figures[2] = longest
 
 
 @kernel
@@ -94,24 +148,29 @@ def play_episodes(state: State, actor: Actor, trace: Trace, batch: Batch) -> Non
         episode = batch.done[0]
         if state.truth.cursor.count == 0:
             restart(state, batch.firsts[episode], batch.length)
-        if play(state, actor, trace) != Stop.FINISHED:
+        if play(state, actor, trace, batch.scored) != Stop.FINISHED:
             return
-        batch.scores[episode], batch.ends[episode] = score(state, actor.metric), trace.filled[0]
+        _measure(state, actor.metric, batch.scored, batch.figures[episode])
+        batch.ends[episode] = trace.filled[0]
         batch.done[0] += 1
         restart(state, 0, 0)
 
 
 class Played(NamedTuple):
-    """Scores and decisions. Episode e made the decisions from `ends[e - 1]` up to `ends[e]`."""
+    """Figures and decisions. Episode e made the decisions from `ends[e - 1]` up to `ends[e]`."""
 
     scores: Scores
+    utilization: Scores
+    longest_waits: Scores
     ends: NDArray[np.int64]
     features: Floats
     actions: NDArray[np.int8]
     probabilities: Floats
 
 
-def new_actor(settings: InspectorSettings, weights: Floats, seed: int | None = None) -> Actor:
+def new_actor(
+    settings: InspectorSettings, weights: Floats, seed: int | None = None, rule: Rule = NO_RULE
+) -> Actor:
     """Return an actor that explores if it has a seed, and otherwise takes the likelier action."""
     return Actor(
         network=dense(weights, settings.layers(len(Action))),
@@ -119,6 +178,9 @@ def new_actor(settings: InspectorSettings, weights: Floats, seed: int | None = N
         metric=settings.metric_code,
         explores=seed is not None,
         stream=np.array([seed or 0], np.uint64),
+        spares_starved=settings.is_safe,
+        authors_clock=settings.variant == AUTHORS,
+        rule=rule,
     )
 
 
@@ -130,15 +192,21 @@ def drain(trace: Trace) -> tuple[Floats, NDArray[np.int8], Floats]:
 
 
 class EpisodeRunner:
-    """Plays episodes on all cores. Each has `length` consecutive jobs and an empty machine."""
+    """Plays episodes on all cores. Each scores `length` consecutive jobs, on an empty machine.
+
+    Under the safe variant, more jobs arrive behind those, so that a job which is put off does not
+    find the machine to itself.
+    """
 
     def __init__(
         self, workload: Workload, settings: InspectorSettings, length: int, threads: int | None
     ) -> None:
-        self.count = len(workload) - length + 1  # the number of rows that an episode can start at
+        later = min(int(_LATER_JOBS * length), (len(workload) - length) // 2) * settings.is_safe
+        self._scored, self._length = length, length + later
+        self.count = len(workload) - self._length + 1  # the rows that an episode can start at
         self._workload, self._settings, self._policy = workload, settings, settings.policy
         self._log = engine_log(workload)
-        self._length, self._threads = length, threads
+        self._threads = threads
 
     def play(
         self,
@@ -147,14 +215,16 @@ class EpisodeRunner:
         rng: np.random.Generator | None = None,
         *,
         inspected: bool = True,
+        rule: Rule = NO_RULE,
     ) -> Played:
         """Play one episode from each of the rows `firsts`.
 
         The actor explores if `rng` is given. If `inspected` is False, the base policy runs alone.
+        A `rule` takes the place of the weights.
         """
         tasks = [
             (
-                new_actor(self._settings, weights, int(rng.integers(2**63)) if rng else None),
+                new_actor(self._settings, weights, int(rng.integers(2**63)) if rng else None, rule),
                 firsts[i : i + _EPISODES_PER_TASK],
             )
             for i in range(0, len(firsts), _EPISODES_PER_TASK)
@@ -174,9 +244,8 @@ class EpisodeRunner:
         restart(state, 0, 0)
         trace = new_trace(_TRACE_STEPS, len(self._settings.feature_names))
         count = len(firsts)
-        batch = Batch(
-            firsts.copy(), self._length, np.zeros(count), np.zeros(count, int), np.zeros(1, int)
-        )
+        results = np.zeros((count, 3)), np.zeros(count, int), np.zeros(1, int)
+        batch = Batch(firsts.copy(), self._length, self._scored, *results)
         pieces, steps = [], 0
         while (before := batch.done[0]) < count:
             stop_if_cancelled()
@@ -184,18 +253,18 @@ class EpisodeRunner:
             batch.ends[before : batch.done[0]] += steps
             steps += trace.filled[0]
             pieces.append(drain(trace))
-        return Played(batch.scores, batch.ends, *map(np.concatenate, zip(*pieces, strict=True)))
+        return Played(*batch.figures.T, batch.ends, *map(np.concatenate, zip(*pieces, strict=True)))
 
 
 def inspector_driver(
     label: str, settings: InspectorSettings, weights: Floats, watcher: Watcher | None = None
 ) -> Driver:
     """Return a driver that replays with these weights, and shows `watcher` its decisions."""
-    actor = new_actor(settings, weights)
+    actor = new_actor(settings, weights, settings.seed if settings.variant == AUTHORS else None)
     trace = new_trace(_REPLAY_TRACE_STEPS, len(settings.feature_names))
 
     def run(state: State) -> int:
-        stop = play(state, actor, trace)
+        stop = play(state, actor, trace, NEVER)
         features, actions, _ = drain(trace)
         if watcher:
             watcher(features, actions)

@@ -4,20 +4,23 @@ An episode's reward compares the inspector's figure with its base's on the same 
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bide.batch.agents.inspector.features import FEATURE_NAMES, FeatureSet
 from bide.batch.agents.interface import Ids
-from bide.batch.agents.training import PolicyGradientSettings
+from bide.batch.agents.training import PUBLISHED, SAFE, PolicyGradientSettings
 from bide.batch.engine.loop import Action
 from bide.batch.metrics import Metric
-from bide.batch.policy.spec import Policy, parse_policy
+from bide.batch.policy.spec import Policy
+from bide.batch.workload.jobs import Workload
 from bide.common.errors import InputError, require_name, require_number
 from bide.learn.dense import weight_count
 
 HIDDEN_LAYERS = (32, 16, 8)  # as in the paper
+AUTHORS = "authors"  # the variant with the rules of the authors' code
 
 Scores = NDArray[np.float64]
 
@@ -41,6 +44,8 @@ REWARDS = {reward.__name__: reward for reward in (percentage, difference, winlos
 
 @dataclass(frozen=True, kw_only=True)
 class InspectorSettings(PolicyGradientSettings):
+    variants = (SAFE, PUBLISHED, AUTHORS)
+
     base: str = "easy:sjf"
     reward: str = "percentage"
     epochs: int = 400
@@ -52,7 +57,7 @@ class InspectorSettings(PolicyGradientSettings):
     features: str = "full"
     """inspector: what it sees: full, compact or raw."""
     init: str = "rule"
-    """inspector: rule begins as a copy of inspect=fit, if that beats the base; random never."""
+    """inspector: rule begins as a copy of a simple rule, such as inspect=fit; random does not."""
     clip: float = 0.2
     """inspector: PPO's limit on a change of probability."""
 
@@ -65,7 +70,7 @@ class InspectorSettings(PolicyGradientSettings):
 
     @property
     def policy(self) -> Policy:
-        policy = parse_policy(self.base)
+        policy = super().policy
         if not policy.has_head:
             raise InputError(
                 f"base '{policy}' has no head job to inspect. Use strict, easy or fattened."
@@ -76,6 +81,11 @@ class InspectorSettings(PolicyGradientSettings):
                 "Drop inspect=fit."
             )
         return policy
+
+    def fitted_to(self, workload: Workload) -> Self:
+        if self.is_safe and self.policy.starve == 0:
+            raise InputError("with starve=0 every job goes first, so none is left to inspect.")
+        return super().fitted_to(workload)
 
     @property
     def feature_code(self) -> int:

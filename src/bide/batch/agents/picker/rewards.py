@@ -30,6 +30,16 @@ class Objective(IntEnum):
     PAPER = 3
 
 
+class Prices(NamedTuple):
+    """What waiting costs beside the objective, in its units. By default that is nothing."""
+
+    work: float = 0.0  # for each second by which a processor-second of work is put off
+    overdue: float = 0.0  # for each second that a job waits beyond the bound
+
+
+_FREE = Prices()
+
+
 class RewardMeter(NamedTuple):
     """Keeps track of the waiting jobs, to compute the reward since the previous decision."""
 
@@ -37,11 +47,14 @@ class RewardMeter(NamedTuple):
     weights: NDArray[np.float64]  # the weights of the three terms of the paper's reward
     pending: NDArray[np.int64]  # the jobs that were waiting at the last reading
     last: Any  # a `_READING` record of the clock and the counts at the last reading
+    prices: Prices
 
 
-def new_meter(objective: Objective, weights: tuple[float, ...], jobs: int) -> RewardMeter:
-    pending = np.zeros(jobs, np.int64)
-    return RewardMeter(objective.value, np.array(weights, float), pending, np.zeros(1, _READING)[0])
+def new_meter(
+    objective: Objective, weights: tuple[float, ...], jobs: int, prices: Prices = _FREE
+) -> RewardMeter:
+    pending, last = np.zeros(jobs, np.int64), np.zeros(1, _READING)[0]
+    return RewardMeter(objective.value, np.array(weights, float), pending, last, prices)
 
 
 @kernel
@@ -60,31 +73,34 @@ def read_meter(meter: RewardMeter, state: State) -> float:
 
     For a metric, it is minus what the jobs' waiting has added to that metric: hours for wait, and
     wait / max(run, 10) for bsld. The paper's reward is paid once for each job that has started.
+    The meter's `prices` are taken off either.
     """
     truth, view = state
     last, now = meter.last, view.machine.now
     for job in range(last.arrived, view.machine.arrived):
         meter.pending[last.pending] = job
         last.pending += 1
-    cost, worst, kept = 0.0, last.worst, 0
+    cost, charge, worst, kept = 0.0, 0.0, last.worst, 0
     for index in range(last.pending):
         job = meter.pending[index]
         details, run = view.jobs[job], run_time(truth, job)
         waits = details.start == NOT_STARTED
         until = now if waits else details.start
+        waited = until - max(details.submit, last.time)
+        overdue = min(waited, max(0, until - details.submit - view.rules.starve))
+        charge += meter.prices.work * waited * run * details.procs + meter.prices.overdue * overdue
         if meter.objective == Objective.MAX_BSLD:
             worst = max(worst, bounded_slowdown(float(until - details.submit), run))
         else:
             unit = HOUR if meter.objective == Objective.WAIT else max(run, BSLD_FLOOR)
-            cost += (until - max(details.submit, last.time)) / unit
+            cost += waited / unit
         meter.pending[kept] = job
         kept += waits
     cost += worst - last.worst
     started = last.pending - kept
     last.time, last.arrived, last.pending, last.worst = now, view.machine.arrived, kept, worst
-    return float(
-        started * _paper_reward(meter, state) if meter.objective == Objective.PAPER else -cost
-    )
+    earned = started * _paper_reward(meter, state) if meter.objective == Objective.PAPER else -cost
+    return float(earned - charge)
 
 
 @inlined

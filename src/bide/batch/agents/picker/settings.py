@@ -12,7 +12,7 @@ from bide.batch.agents.interface import Ids
 from bide.batch.agents.picker.features import feature_names
 from bide.batch.agents.picker.rewards import Objective
 from bide.batch.agents.training import PolicyGradientSettings
-from bide.batch.policy.spec import Policy, parse_policy
+from bide.batch.policy.spec import Policy
 from bide.batch.workload.columns import FIRST_NAME
 from bide.batch.workload.jobs import Workload, ids_of
 from bide.common.errors import InputError, quote, require_name
@@ -130,8 +130,6 @@ class PickerSettings(PolicyGradientSettings):
     episode_jobs: int = 256
     learning_rate: float = 0.015
     entropy: float = 0.02
-    starve: str | None = None
-    """dras, irls, ranker: jobs that have waited this long, like 2d, go first in any case."""
     weights: str | Sequence[float] | None = None
     """dras, irls: W1,W2,W3 of the paper's reward, for waits, widths and use. Thirds by default."""
     horizon: str = "1d"
@@ -147,23 +145,18 @@ class PickerSettings(PolicyGradientSettings):
         period("horizon", self.horizon)
 
     def changed(self, given: dict[str, Any]) -> Self:
-        """Return a copy with the `given` values, in which `starve` has moved into the base."""
         unweighted: dict[str, Any] = {"weights": None} if given.get("reward") == "metric" else {}
-        settings = replace(self, **unweighted | given)
-        return replace(settings, base=str(settings.policy), starve=None)
+        return super().changed(unweighted | given)
 
     @property
     def policy(self) -> Policy:
-        policy = parse_policy(self.base)
+        policy = super().policy
         allowed = {name: getattr(policy, name) for name in _BASE_OPTIONS}
         if policy != Policy("easy", **allowed):
             raise InputError(
                 f"base '{policy}': this agent picks among the oldest jobs, and backfills as easy "
                 f"does. Use easy, with no order, and any of {', '.join(_BASE_OPTIONS[:-1])}."
             )
-        if self.starve is not None:
-            bound = None if self.starve == "none" else period("starve", self.starve, 0)
-            policy = replace(policy, starve=bound)
         # When a user's limit releases an older job, the reservation must stay with the picked one.
         return replace(policy, commit=bool(policy.commit or policy.user_jobs or policy.user_procs))
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bide.batch.agents.interface import Checkpoint
-from bide.batch.agents.picker.rewards import Objective, new_meter, read_meter, reset_meter
+from bide.batch.agents.picker.rewards import Objective, Prices, new_meter, read_meter, reset_meter
 from bide.batch.agents.picker.rollout import (
     CRITIC_INPUTS,
     Actor,
@@ -26,6 +26,7 @@ from bide.batch.agents.picker.rollout import (
 )
 from bide.batch.agents.picker.settings import KnownIds, PickerSettings, known_in
 from bide.batch.agents.training import (
+    COST_COLUMNS,
     CurveRow,
     LearnerState,
     Validator,
@@ -59,6 +60,9 @@ _TRACE_ROWS = 1 << 15  # offered jobs that an episode records between two return
 _SMALLEST_SPREAD = 0.01  # added to the advantages' deviation, so near-equal episodes teach little
 _CRITIC_STRIDE = 4  # the critic learns from every fourth state, since neighbours are much alike
 _LARGEST_OUTPUT = 20  # the critic's output is a logarithm, and is clipped so it cannot overflow
+# The safe variant's charges, in typical returns.
+_WORK_PRICE = 1.0  # for putting off a horizon's work of the whole machine by one horizon
+_OVERDUE_PRICE = 0.3  # for one job that waits a horizon beyond the bound
 
 Values = NDArray[np.float64]
 
@@ -72,7 +76,8 @@ def train_picker(
     validator = Validator(later, _VALIDATION_LOADS, settings.policy, settings.metric, threads)
 
     def validate(actor: Floats) -> CurveRow:
-        return validator(picker_driver("", settings, actor, trainer.known))
+        row, loss = validator.with_loss(picker_driver("", settings, actor, trainer.known))
+        return row | settings.costs(loss, row["longest_wait"], row["longest_wait_base"])
 
     return run_epochs(reached, past, settings.epochs, trainer.epoch, validate, _VALIDATE_EVERY)
 
@@ -91,7 +96,8 @@ def _first_checkpoint(
         known = known_in(workload, settings.sees_ids)
         rng = np.random.default_rng([settings.seed, 0])
         learner = a2c.new_learner(a2c.Shape(settings.layout(known), _CRITIC), rng)
-    return Checkpoint(learner.actor, learner._asdict(), empty_curve("oldest_rate"), known._asdict())
+    curve = empty_curve("oldest_rate", *COST_COLUMNS)
+    return Checkpoint(learner.actor, learner._asdict(), curve, known._asdict())
 
 
 class _Episode(NamedTuple):
@@ -106,12 +112,17 @@ class _EpisodeChain:
     """Plays through a stretch of the log, one group of episodes after another."""
 
     def __init__(
-        self, stretch: Workload, tags: Slots, settings: PickerSettings, layout: Layout
+        self,
+        stretch: Workload,
+        tags: Slots,
+        settings: PickerSettings,
+        layout: Layout,
+        prices: Prices,
     ) -> None:
         self._tags, self._settings, self._layout = tags, settings, layout
         self._state = new_state(stretch, settings.policy, picks=True)
         self._bytes = state_bytes(self._state)
-        self._meter = new_meter(settings.objective, settings.paper_weights, len(stretch))
+        self._meter = new_meter(settings.objective, settings.paper_weights, len(stretch), prices)
         self._trace = new_trace(_TRACE_ROWS, layout)
         example = new_actor(np.zeros(layout.size, np.float32), layout, tags)
         self._play = bound(play, self._state, example, self._trace, self._meter, 0)
@@ -168,6 +179,7 @@ class _Trainer:
         self._updates = -(-settings.episodes // (settings.rollouts * _CHAINS))
         self._length = min(len(workload), (self._updates + 1) * settings.episode_jobs)
         self._scale = _usual_return(workload, settings)
+        self._prices = _prices(workload, settings, self._scale)
 
     def epoch(self, epoch: int, state: LearnerState) -> tuple[LearnerState, CurveRow]:
         """Train for one epoch. It begins new chains, so that resuming changes nothing."""
@@ -211,7 +223,7 @@ class _Trainer:
         tags = self._tags[first : first + self._length].copy()
         for table, slots in enumerate(self._shape.actor.tables):
             tags[:, table] *= (rng.random(slots) >= _ID_DROPOUT)[tags[:, table]]
-        return _EpisodeChain(stretch, tags, self._settings, self._shape.actor)
+        return _EpisodeChain(stretch, tags, self._settings, self._shape.actor, self._prices)
 
 
 def _usual_return(workload: Workload, settings: PickerSettings) -> float:
@@ -232,6 +244,15 @@ def _usual_return(workload: Workload, settings: PickerSettings) -> float:
         Objective.MAX_BSLD: base / jobs_ahead / 10,
     }
     return jobs_ahead * per_job[settings.objective] / 4
+
+
+def _prices(workload: Workload, settings: PickerSettings, scale: float) -> Prices:
+    """Return the safe variant's charges for work that is put off, and for waits past the bound."""
+    if not settings.is_safe:
+        return Prices()
+    horizon = settings.horizon_seconds
+    work = _WORK_PRICE * scale / (workload.procs * horizon) / horizon
+    return Prices(work, _OVERDUE_PRICE * scale / horizon)
 
 
 def _experience(
