@@ -58,7 +58,9 @@ def every_log(folder: Path) -> Iterator[list[str]]:
 
 
 def decisions_a_second(log: bide.Workload, features: str) -> str:
-    settings = InspectorSettings(base="strict:sjf,commit=yes", features=features)
+    settings = InspectorSettings(
+        base="strict:sjf,commit=yes", features=features, variant="published"
+    )
     episodes = EpisodeRunner(log, settings, settings.episode_jobs, threads=1)
     actor = initial_weights(settings.layers(2), np.random.default_rng(0))
     firsts = np.random.default_rng(0).integers(episodes.count, size=2048)

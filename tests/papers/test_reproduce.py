@@ -60,8 +60,8 @@ def one_training(monkeypatch):
     ("name", "claims", "models", "published"),
     [
         ("guarantees", 4, 0, "77,222"),
-        ("schedinspector", 8, 43, "59.6%"),
-        ("irls", 4, 24, "278 s"),
+        ("schedinspector", 10, 59, "59.6%"),
+        ("irls", 4, 28, "278 s"),
         ("idle-slots", 5, 13, "52.7, +14%"),
         ("task-dqn", 5, 3, "8, -9.3%"),
     ],

@@ -23,6 +23,7 @@ from bide.render.page import Figure, Section
 from bide.render.parts import Part, Row, plain, table
 
 AGENTS = ("dras", "irls-0", "irls")
+_SAFE = "irls, safe"  # IRLS with bide's defaults. The others are of the published variant.
 # The paper's second log is private. LANL-CM5 stands in, since its application ids recur.
 _EXPERIMENTS = tuple(product((SDSC_SP2.name, LANL_CM5.name), ("paper", "metric")))
 _REWARDS = {"paper": "the paper's reward", "metric": "bsld as the reward"}
@@ -48,21 +49,28 @@ def rerun(context: Context) -> Findings:
     halves = {name: bide.read(path).split(0.5) for name, path in context.files.items()}
     seeds, effort = context.seeds(5, 2), context.by_effort({}, _QUICK)
     recipes = {
-        (log, reward, agent, seed): Recipe(
-            halves[log][0], {"agent": agent, "reward": reward, "seed": seed} | effort
-        )
-        for (log, reward), seed, agent in product(_EXPERIMENTS, seeds, AGENTS)
+        (log, reward, name, seed): Recipe(halves[log][0], settings | {"seed": seed} | effort)
+        for (log, reward), seed in product(_EXPERIMENTS, seeds)
+        for name, settings in _models(reward).items()
     }
     trained = context.train(bide, recipes)
     experiments = []
     for log, reward in context.each("Replaying", _EXPERIMENTS):
-        groups = {agent: [trained[log, reward, agent, seed] for seed in seeds] for agent in AGENTS}
+        groups = {
+            name: [trained[log, reward, name, seed] for seed in seeds] for name in _models(reward)
+        }
         experiments.append(_evaluate(context, halves[log][1], groups, log=log, reward=reward))
     sections = [
         Section("Scheduling", list(_performance(experiments, len(seeds)))),
         Section("Training and inference time", list(_times(experiments[0]))),
     ]
     return Findings(list(_claims(experiments)), sections)
+
+
+def _models(reward: str) -> dict[str, dict[str, Any]]:
+    """Return the settings of each model that is trained with this reward, by its name."""
+    models = {agent: {"agent": agent, "reward": reward, "variant": "published"} for agent in AGENTS}
+    return models | ({_SAFE: {"agent": "irls"}} if reward == "metric" else {})
 
 
 def _evaluate(
@@ -91,14 +99,15 @@ def _performance(experiments: list[Experiment], seeds: int) -> Iterator[Part | F
         "Models train on a log's first half, and replay its second in one run with the users' own "
         f"requests. Figures are means of {seeds} seeds, with 95% intervals over the seeds. The "
         "longest wait is the worst of any seed. The paper calls dras A2C, and easy FCFS. Its "
-        "slides have these results only as charts, so no published value stands here."
+        "slides have these results only as charts, so no published value stands here. The row "
+        f"'{_SAFE}' has bide's defaults, which bound waits. The others are the published variant."
     )
     points = [
         {"panel": each.name, "name": row.get("agent", name), "value": row["mean_bsld"]}
         for each in experiments
         for name, row in [
             *zip(("easy", "best simple"), each.simple, strict=True),
-            *((agent, row) for agent in AGENTS for row in each.agents[agent]),
+            *((agent, row) for agent, rows in each.agents.items() for row in rows),
         ]
     ]
     yield Figure("bsld", charts.dots(pl.DataFrame(points), "Mean bsld, one dot per seed"))
@@ -111,7 +120,7 @@ def _rows(experiment: Experiment) -> Iterator[list[str]]:
     for row in experiment.simple:
         waits = f"{row['mean_wait'] / HOUR:.2f}", round_duration(row["max_wait"])
         yield [row["policy"], f"{row['mean_bsld']:.1f}", "", *waits, f"{row['utilization']:.1%}"]
-    for before, agent in pairwise(("", *AGENTS)):
+    for before, agent in pairwise(("", *experiment.agents)):
         bsld = experiment.values(agent, "mean_bsld")
         yield [
             agent,

@@ -120,7 +120,7 @@ def test_ppo_learns_to_reject_once_in_the_tiny_case(options):
 def test_the_warm_start_copies_the_rule_only_where_it_beats_the_base(log):
     def after_one_epoch(base):
         with warnings.catch_warnings(action="ignore", category=bide.Caveat):
-            model = bide.train(log.part(0, 0.5), base=base, epochs=1)
+            model = bide.train(log.part(0, 0.5), base=base, epochs=1, variant="published")
         return bide.compare(log.part(0.5, 1), [model, f"{base},inspect=fit"])["mean_wait"]
 
     ours, rule = after_one_epoch("strict:sjf,commit=yes")

@@ -13,13 +13,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:No epoch beat")
 def test_training_beats_the_base_on_unseen_jobs(log, model):
     row = bide.compare(log.part(0.5, 1), [model.base, model], windows="100x128").row(1, named=True)
     assert row["mean_bsld_diff_high"] < 0
-    assert model.curve["epoch"].to_list() == list(range(1, 41))
-    assert model.curve["rejection_rate"].is_between(0, 1, closed="none").all()
+    assert model.curve["epoch"].to_list() == list(range(41))
+    assert model.curve["rejection_rate"][1:].is_between(0, 1, closed="none").all()
 
 
 def test_the_kept_weights_are_those_of_the_best_validated_epoch(log):
     small = log.window(0, 512)  # its validation slice is one window
-    model = bide.train(small, **QUICK | {"epochs": 30})
+    model = bide.train(small, **QUICK | {"epochs": 30, "variant": "published"})
     with pytest.warns(bide.Caveat, match="was trained on"):
         base, ours = bide.compare(small.part(0.75, 1), [model.base, model])["mean_bsld"]
     assert ours == pytest.approx(model.curve["validation"].min())
@@ -60,7 +60,7 @@ def test_an_interrupted_training_resumes_to_the_same_file(log, tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         bide.train(log, **QUICK, out=broken, progress=interrupt)
-    assert len(bide.load(broken).curve) == 7
+    assert bide.load(broken).curve["epoch"][-1] == 7
     bide.train(log, resume=True, out=broken)
     assert broken.read_bytes() == whole.read_bytes()
 
@@ -98,6 +98,10 @@ def test_the_best_simple_policy_is_the_best_of_the_grid_on_the_training_jobs(log
         ({"epoch": 3}, "Did you mean 'epochs'"),
         ({"metric": "bsdl"}, "Did you mean 'bsld'"),
         ({"base": "easy,inspect=fit"}, "Drop inspect=fit"),
+        ({"variant": "publish"}, "Did you mean 'published'"),
+        ({"agent": "irls", "variant": "authors"}, "variant"),
+        ({"utilization_loss": -1}, "utilization_loss must be"),
+        ({"starve": "0s"}, "none is left to inspect"),
         ({"epochs": 0}, "epochs must be"),
         ({"episode_jobs": 3500}, "too few"),
         ({"learning_rate": float("nan")}, "learning_rate must be"),

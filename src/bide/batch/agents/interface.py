@@ -6,7 +6,7 @@ An agent is a subclass of `Agent` with a subclass of `Settings`. One line in
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -86,6 +86,10 @@ class Settings(ABC):
     def from_file(cls, stored: dict[str, Any]) -> Self:
         """Return a model file's settings. Override this if a default differs for older files."""
         return cls(**stored)
+
+    def to_file(self) -> dict[str, Any]:
+        """Return the values that a model file stores, and that identify a training in a sweep."""
+        return asdict(self)
 
     def fitted_to(self, workload: Workload) -> Self:
         """Return a copy in which the values that depend on the training jobs are filled in."""

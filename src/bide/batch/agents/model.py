@@ -7,7 +7,7 @@ import hashlib
 import json
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -114,7 +114,7 @@ class Model:
         metadata |= as_json(
             curve=self.curve.columns,
             features=self.settings.feature_names,
-            settings=asdict(self.settings),
+            settings=self.settings.to_file(),
             trained_on=self.trained_on,
         )
         write_model(path, Stored(tensors, metadata))

@@ -27,12 +27,15 @@ _MOST_VALIDATED = 20_000  # jobs; this bounds the time that validation takes on 
 _COLUMNS = ("validation", "longest_wait", "validation_base", "longest_wait_base")
 
 SAFE, PUBLISHED = "safe", "published"
+_UTILIZATION_LOSS = 1.5  # points
+_UNSTATED: dict[str, Any] = {"variant": PUBLISHED, "utilization_loss": _UTILIZATION_LOSS}
+"""Files leave these values out, as bide 0.1.0 did, which had only the published variant."""
 _AUTO, _NO_BOUND = "auto", "none"  # the values of `starve` that are not durations
 _BOUND_FACTOR, _STRICT_BOUND_FACTOR = 0.5, 2.0
 """An automatic bound is the longest wait in arrival order, times one of these. A starved job may
 wait as long again as it would in that order, so a half leaves room for the load to change. Without
 backfilling, a starved job stops all the others, and so the bound must be reached more rarely."""
-_LONGEST_MAY_GROW = 1.5  # in validation, against the base's longest wait, or the bound if longer
+_LONGEST_ALLOWED = 1.5  # in validation, against the base's longest wait, or the bound if longer
 COST_COLUMNS = ("longest_wait", "longest_wait_base", "utilization_loss", "overrun")
 
 LearnerState = dict[str, Any]  # the arrays that one epoch hands to the next, as in a `Checkpoint`
@@ -75,7 +78,7 @@ class PolicyGradientSettings(Settings):
     starve: str | None = None
     """Jobs that have waited this long, like 2d, go first in any case. Except for a ranker, it may
     be none, or auto to take it from the training jobs, as the safe variant does by default."""
-    utilization_loss: float = 1.5
+    utilization_loss: float = _UTILIZATION_LOSS
     """The points of utilization that a safe model may lose against its base in validation."""
     reward: str
     """For an inspector: percentage, difference or winloss. For the others: metric or paper."""
@@ -110,7 +113,13 @@ class PolicyGradientSettings(Settings):
 
     @classmethod
     def from_file(cls, stored: dict[str, Any]) -> Self:
-        return cls(**{"variant": PUBLISHED} | stored)  # A file with no variant has that one.
+        return cls(**_UNSTATED | stored)
+
+    def to_file(self) -> dict[str, Any]:
+        stored = super().to_file()
+        if stored.items() >= _UNSTATED.items():
+            return {name: value for name, value in stored.items() if name not in _UNSTATED}
+        return stored
 
     @property
     def is_safe(self) -> bool:
@@ -157,7 +166,7 @@ class PolicyGradientSettings(Settings):
         `loss` is in points of utilization. The `overrun` is 0 within both limits, and otherwise
         adds the points too many to the share by which the longest wait is too long.
         """
-        allowed = _LONGEST_MAY_GROW * max(longest_base, self.policy.starve or HOUR)
+        allowed = _LONGEST_ALLOWED * max(longest_base, self.policy.starve or HOUR)
         overrun = max(0.0, loss - self.utilization_loss) + max(0.0, longest / allowed - 1)
         return {
             "longest_wait": longest,

@@ -113,6 +113,11 @@ def train(
             f"No epoch beat the base, {chosen.base}, on the validation slice. "
             "Expect no gain from this model."
         )
+    if model.validation.get("overrun"):
+        caveat(
+            "No epoch kept the limits on lost utilization and on the longest wait in validation. "
+            "The one that came nearest is kept. Try more --epochs, or a shorter --starve."
+        )
     return model
 
 

@@ -38,6 +38,10 @@ def training_summary(model: Model) -> Iterator[Part]:
         text = f"Its longest wait there is {round_duration(ours)}, against {round_duration(base)}."
         starves = ours > LONGEST_MAY_GROW * base
         yield plain(f"{text} A shorter --starve bounds it.", "red") if starves else plain(text)
+    if "utilization_loss" in validation:
+        points = -validation["utilization_loss"]
+        style = "red" if validation["overrun"] else ""
+        yield plain(f"It changes the base's utilization by {points:+z.1f} points.", style)
 
 
 def _learning_curve(curve: pl.DataFrame, metric: str, kept: int) -> Table:

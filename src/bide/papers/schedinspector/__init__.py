@@ -5,14 +5,29 @@ An inspector is a small network that may reject the job that a base policy picks
 
 from bide.papers.claims import Findings, Paper
 from bide.papers.context import Context
+from bide.papers.schedinspector.costs import costs
 from bide.papers.schedinspector.gains import gains
-from bide.papers.schedinspector.models import LOGS, Study
+from bide.papers.schedinspector.models import (
+    AUTHORS,
+    LOGS,
+    LONG,
+    MAIN,
+    SAFE,
+    SHORT,
+    VARIED,
+    WITHOUT_BACKFILLING,
+    Study,
+)
 from bide.papers.schedinspector.training import convergence, learned_features
 
 
 def rerun(context: Context) -> Findings:
     study = Study(context)
-    return gains(study) + convergence(study) + learned_features(study)
+    runs = study.runs(SAFE, WITHOUT_BACKFILLING) + study.runs(LONG, MAIN)
+    runs += study.runs(SHORT, MAIN) + study.runs(AUTHORS, WITHOUT_BACKFILLING)
+    runs += [run for name in VARIED for each in study.varied(name).values() for run in each]
+    study.train(runs)
+    return gains(study) + costs(study) + convergence(study) + learned_features(study)
 
 
 PAPER = Paper(

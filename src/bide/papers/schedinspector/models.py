@@ -1,5 +1,6 @@
-"""Reads the paper's logs, and trains every model that its experiments need."""
+"""Reads the paper's logs, and trains the models that its experiments need."""
 
+from collections.abc import Iterable
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -13,14 +14,18 @@ _LUBLIN = DataFile(
 )
 LOGS = (SDSC_SP2, CTC_SP2, _LUBLIN, HPC2N)
 ORDERS = ("sjf", "f1")
-# The ways to train: for as long as the paper does, with bide's longer defaults, and with both the
-# paper's length and its learner's settings.
-SHORT, LONG, AS_PUBLISHED = "short", "long", "as published"
-_BUDGET = {"epochs": 100, "episodes": 100, "init": "random"}
+# The ways to train. For the published problem: as long as the paper does, bide's longer default,
+# and both the paper's length and its learner's settings. Then the last of those under the rules of
+# the authors' code, and bide's defaults.
+SHORT, LONG, AS_PUBLISHED, AUTHORS, SAFE = "short", "long", "as published", "authors", "safe"
+_BUDGET = {"variant": "published", "epochs": 100, "episodes": 100, "init": "random"}
+_LEARNER = _BUDGET | {"rollouts": 1, "gae_lambda": 0.97, "entropy": 0}
 _TRAININGS: dict[str, dict[str, Any]] = {
     SHORT: _BUDGET,
-    LONG: {},
-    AS_PUBLISHED: _BUDGET | {"rollouts": 1, "gae_lambda": 0.97, "entropy": 0},
+    LONG: {"variant": "published"},
+    AS_PUBLISHED: _LEARNER,
+    AUTHORS: _LEARNER | {"variant": "authors"},
+    SAFE: {},
 }
 _QUICK = {"epochs": 10, "episodes": 32}
 
@@ -38,6 +43,10 @@ class Run(NamedTuple):
     seed: int = 0
 
     @property
+    def name(self) -> str:
+        return f"{self.log}, {self.order}" + ", backfilling" * self.backfills
+
+    @property
     def base(self) -> str:
         return f"{self.uncommitted},commit=yes"
 
@@ -51,6 +60,7 @@ MAIN = [
     Run(log.name, order, backfills)
     for backfills, log, order in product((False, True), LOGS, ORDERS)
 ]
+WITHOUT_BACKFILLING = [run for run in MAIN if not run.backfills]
 # The values that each ablation tries. The paper's own choice comes first.
 VARIED = {
     "order": ("sjf", "f1", "fcfs", "lcfs", "saf", "srf"),
@@ -71,20 +81,23 @@ class Study:
         self.context = context
         self.windows = context.by_effort((200, 256), (40, 256))
         self.seeds = context.seeds(3)
-        logs = {
+        self.models: dict[Run, bide.Model] = {}
+        self._logs = {
             log.name: bide.read(context.files[log.name]).with_exact_requests().split(0.2)
             for log in context.each("Reading", LOGS)
         }
-        self.unseen = {name: later for name, (_, later) in logs.items()}
-        runs = [
-            run._replace(training=training, seed=context.seed)
-            for training, run in product((LONG, SHORT), MAIN)
-        ]
-        runs += [run for name in VARIED for each in self.varied(name).values() for run in each]
-        recipes = {run: Recipe(logs[run.log][0], self._settings(run)) for run in runs}
-        self.models: dict[Run, bide.Model] = {
-            run: trained.model for run, trained in context.train(bide, recipes).items()
-        }
+        self.unseen = {name: later for name, (_, later) in self._logs.items()}
+
+    def runs(self, training: str, settings: Iterable[Run]) -> list[Run]:
+        return [run._replace(training=training, seed=self.context.seed) for run in settings]
+
+    def train(self, runs: Iterable[Run]) -> None:
+        """Add a model for each of these runs to `models`."""
+        recipes = {run: Recipe(self._logs[run.log][0], self._settings(run)) for run in runs}
+        self.models |= {run: each.model for run, each in self.context.train(bide, recipes).items()}
+
+    def model(self, run: Run, training: str) -> bide.Model:
+        return self.models[run._replace(training=training, seed=self.context.seed)]
 
     def varied(self, name: str) -> dict[str, list[Run]]:
         """Return the runs of the ablation of `name`: for each of its values, one run per seed."""

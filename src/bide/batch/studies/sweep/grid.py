@@ -10,7 +10,7 @@ import math
 import tomllib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple
@@ -49,13 +49,17 @@ class Training(NamedTuple):
 
     agent: str
     given: dict[str, Any]
+    variant: str | None = None  # the default in this sweep's folder, if that is not today's
 
     def __str__(self) -> str:
         """Return the text that `--train` takes for this training."""
         return " ".join([self.agent, *(f"{k}={_spelled(v)}" for k, v in self.given.items())])
 
     def settings(self, seed: int) -> Settings:
-        return settle_settings(self.agent, self.given | {"seed": seed}, None, None)[1]
+        return settle_settings(self.agent, self.keywords(seed), None, None)[1]
+
+    def keywords(self, seed: int) -> dict[str, Any]:
+        return ({"variant": self.variant} if self.variant else {}) | self.given | {"seed": seed}
 
 
 Candidate = Judged | Training  # what a cell evaluates: a policy, a model or an agent to train
@@ -194,10 +198,10 @@ def _identity(candidate: Candidate) -> Any:
     """Return the JSON values that stand for a candidate in a cell's key."""
     code = fingerprint(base_policy(candidate))
     if isinstance(candidate, Training):
-        return candidate.agent, asdict(candidate.settings(0)), code
+        return candidate.agent, candidate.settings(0).to_file(), code
     if isinstance(candidate, Model):
         facts = candidate.best_simple, candidate.trained_on["exact_requests"]
-        return candidate.agent, asdict(candidate.settings), facts, model_digest(candidate), code
+        return candidate.agent, candidate.settings.to_file(), facts, model_digest(candidate), code
     if isinstance(candidate, BatchAgent):
         simple = str(baselines_of(candidate)["best_simple"])
         return agent_fingerprint(candidate), _jobs_digest(candidate.training), simple, code

@@ -154,7 +154,7 @@ def _train_model(
     training: Training, seed: int, workload: Workload, user_policies: Sequence[Policy]
 ) -> Model:
     _register_orders(user_policies)
-    return train(workload, training.agent, threads=1, seed=seed, **training.given)
+    return train(workload, training.agent, threads=1, **training.keywords(seed))
 
 
 @functools.lru_cache(1)
