@@ -96,6 +96,9 @@ def test_an_epoch_within_the_limits_is_kept_before_any_better_one():
     assert curve["overrun"].to_list() == pytest.approx([0, 0.5, 0.2, 0])
     assert [kept_epoch(each)["epoch"] for each in (curve, curve[1:3])] == [0, 2]
     assert kept_epoch(curve.drop("overrun"))["epoch"] == 1
+    overall = curve.with_columns(overall=pl.Series([0.9, 0.1, 0.1, 0.8]))
+    kept = [kept_epoch(overall.with_columns(validation_base=base))["epoch"] for base in (9, 7.5)]
+    assert kept == [3, 0]
 
 
 def test_a_picker_pays_for_work_that_waits_and_for_waits_past_the_bound():

@@ -141,10 +141,13 @@ class Checkpoint(NamedTuple):
 def kept_epoch(curve: pl.DataFrame) -> dict[str, Any]:
     """Return the row of the best validated epoch, or of the latest among equals.
 
-    If the curve has an `overrun`, a lower one counts for more than any validation figure.
+    If the curve has an `overrun`, a lower one counts for more than any figure. If it has an
+    `overall` figure, that chooses among the epochs that are no worse than the base in validation.
     """
-    limits = ["overrun"] if "overrun" in curve else []
-    ranked = curve.drop_nulls("validation").sort(*limits, "validation", -pl.col("epoch"))
+    first = [pl.col("overrun")] if "overrun" in curve else []
+    if "overall" in curve:
+        first += [pl.col("validation") > pl.col("validation_base"), pl.col("overall")]
+    ranked = curve.drop_nulls("validation").sort(*first, "validation", -pl.col("epoch"))
     return ranked.row(0, named=True)
 
 

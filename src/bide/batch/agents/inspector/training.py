@@ -29,6 +29,7 @@ _FIGURES = (
     "training_base",
     "validation",
     "validation_base",
+    "overall",
     *COST_COLUMNS,
 )
 _CURVE = pl.Schema({"epoch": pl.Int64()} | dict.fromkeys(_FIGURES, pl.Float64()))
@@ -90,14 +91,20 @@ class _Trainer:
     def validate(self, actor: Floats) -> CurveRow:
         """Judge the actor on the validation slice.
 
-        A few jobs decide the utilization of so short a slice. So for a safe model, that loss is
-        the mean over all the training jobs.
+        A few jobs decide the figures of so short a slice, so a safe model is judged on the earlier
+        jobs too. Its loss of utilization is the mean over all the jobs, and `overall` is the mean
+        of its two ratios to the base.
         """
         settings, row = self._settings, self._later.judge(actor)
         if not settings.is_safe:
             return row
-        losses = row["utilization_loss"], self._earlier.judge(actor)["utilization_loss"]
-        loss = settings.validation * losses[0] + (1 - settings.validation) * losses[1]
+        both, shares = (
+            (row, self._earlier.judge(actor)),
+            (settings.validation, 1 - settings.validation),
+        )
+        loss = float(np.dot(shares, [each["utilization_loss"] for each in both]))
+        ratios = (each["validation"] / max(each["validation_base"], 1) for each in both)
+        row["overall"] = sum(ratios) / 2
         return row | settings.costs(loss, row["longest_wait"], row["longest_wait_base"])
 
     def epoch(self, epoch: int, state: LearnerState) -> tuple[LearnerState, CurveRow]:
