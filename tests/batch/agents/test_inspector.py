@@ -57,6 +57,14 @@ def test_compact_and_raw_features():
     assert (raw["queue_2_width"], raw["queue_2_wait"]) == (0.25, 600)
 
 
+def test_linear_features():
+    full = second_observation()
+    assert second_observation(features="linear") == pytest.approx(
+        {name: full[name] for name in ("width", "free", "rejections", "fits")}
+        | {"wait_share": 1 / 72, "request_share": 50 / 172_800, "queue_delay_share": 62.3 / 7680}
+    )
+
+
 def test_rewards():
     base, ours = np.array([10.0, 10, 0, 4]), np.array([5.0, 40, 0, 4])
     assert REWARDS["percentage"](base, ours).tolist() == [0.5, -0.75, 0, 0]

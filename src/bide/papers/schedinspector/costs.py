@@ -27,7 +27,7 @@ def costs(study: Study) -> Findings:
         "utilization, and bound waits. The base and the rule inspect=fit have no bound."
     )
     about_authors = plain(
-        "These models have the paper's budget and learner, and the rules of the authors' code: "
+        "These are short models with the linear features and the rules of the authors' code: "
         "they draw their actions, learn nothing from long episodes, and never leave the machine "
         "empty after a window's last arrival."
     )

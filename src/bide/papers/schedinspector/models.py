@@ -15,16 +15,15 @@ _LUBLIN = DataFile(
 LOGS = (SDSC_SP2, CTC_SP2, _LUBLIN, HPC2N)
 ORDERS = ("sjf", "f1")
 # The ways to train. For the published problem: as long as the paper does, bide's longer default,
-# and both the paper's length and its learner's settings. Then the last of those under the rules of
-# the authors' code, and bide's defaults.
+# and both the paper's length and its learner's settings. Then the first of those with the rules and
+# the features of the authors' code, and bide's defaults.
 SHORT, LONG, AS_PUBLISHED, AUTHORS, SAFE = "short", "long", "as published", "authors", "safe"
 _BUDGET = {"variant": "published", "epochs": 100, "episodes": 100, "init": "random"}
-_LEARNER = _BUDGET | {"rollouts": 1, "gae_lambda": 0.97, "entropy": 0}
 _TRAININGS: dict[str, dict[str, Any]] = {
     SHORT: _BUDGET,
     LONG: {"variant": "published"},
-    AS_PUBLISHED: _LEARNER,
-    AUTHORS: _LEARNER | {"variant": "authors"},
+    AS_PUBLISHED: _BUDGET | {"rollouts": 1, "gae_lambda": 0.97, "entropy": 0},
+    AUTHORS: _BUDGET | {"variant": "authors", "features": "linear"},
     SAFE: {},
 }
 _QUICK = {"epochs": 10, "episodes": 32}

@@ -25,6 +25,7 @@ class FeatureSet(IntEnum):
     FULL = 0
     COMPACT = 1
     RAW = 2
+    LINEAR = 3
 
 
 RAW_JOBS = 16  # how many jobs behind the head the raw feature set describes
@@ -33,6 +34,7 @@ _COMPACT = (*_JOB_FEATURES, "free", "rejections", "fits")
 FEATURE_NAMES = {
     FeatureSet.FULL: (*_COMPACT, "queue_delay", "backfillable"),
     FeatureSet.COMPACT: _COMPACT,
+    FeatureSet.LINEAR: ("wait_share", "request_share", *_COMPACT[2:], "queue_delay_share"),
     FeatureSet.RAW: (
         *_JOB_FEATURES,
         "free",
@@ -41,12 +43,22 @@ FEATURE_NAMES = {
 }
 
 _LOG_UNIT = 5.0  # keeps the features near 1: a day becomes 2.3
+# The linear set has the scales of the authors' code, and cuts its features off at 1. That code
+# divides a request by the log's longest run time, which would tie a model to one log.
+_LONGEST_WAIT, _LONGEST_REQUEST, _LARGEST_DELAY = 12 * 3600, 48 * 3600, 128 * 60
 
 
 @inlined
 def log_scale(value: float) -> float:
     """Return ln(1 + value) / 5."""
     return math.log(1.0 + value) / _LOG_UNIT
+
+
+@inlined
+def scaled_request(seconds: float, feature_set: int) -> float:
+    if feature_set == FeatureSet.LINEAR:
+        return min(1.0, seconds / _LONGEST_REQUEST)
+    return log_scale(seconds)
 
 
 def in_natural_units(name: str, values: NDArray[np.float32]) -> NDArray[np.float64]:
@@ -103,6 +115,10 @@ def observe(view: View, feature_set: int, metric: int, features: NDArray[np.floa
     if feature_set == FeatureSet.FULL:
         features[6] = log_scale(queue_delay(view, job, metric))
         features[7] = log_scale(backfillable(view, job))
+    elif feature_set == FeatureSet.LINEAR:
+        features[0] = min(1.0, (view.machine.now - view.jobs[job].submit) / _LONGEST_WAIT)
+        features[1] = scaled_request(float(view.jobs[job].request), feature_set)
+        features[6] = min(1.0, queue_delay(view, job, metric) / _LARGEST_DELAY)
 
 
 @inlined

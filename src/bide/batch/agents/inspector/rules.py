@@ -6,7 +6,7 @@ A rejection pays only if it is repeated dozens of times, which random exploratio
 from itertools import product
 from typing import Any, NamedTuple
 
-from bide.batch.agents.inspector.features import FeatureSet, log_scale
+from bide.batch.agents.inspector.features import FeatureSet, scaled_request
 from bide.batch.policy.spec import MAX_REJECTIONS
 from bide.runtime.compiled import inlined
 
@@ -43,6 +43,6 @@ def rule_rejects(rule: Rule, feature_set: int, features: Any) -> Any:
     """Apply a rule to one decision's features, or to an array with one row per feature."""
     request, width, free = features[1], features[2], features[3]
     rejections = features[4] * MAX_REJECTIONS * (feature_set != FeatureSet.RAW)  # raw has no count
-    takes_room = (request > log_scale(rule.long)) & (free - width < rule.room)
+    takes_room = (request > scaled_request(rule.long, feature_set)) & (free - width < rule.room)
     held_back = (width <= free) & takes_room & (rejections + 0.5 < rule.patience)
     return held_back | ((width > free) & rule.unfit)

@@ -55,7 +55,7 @@ class InspectorSettings(PolicyGradientSettings):
     entropy: float = 0.03
     validation: float = 0.25
     features: str = "full"
-    """inspector: what it sees: full, compact or raw."""
+    """inspector: what it sees: full, compact, raw, or linear as in its authors' code."""
     init: str = "rule"
     """inspector: rule begins as a copy of a simple rule, such as inspect=fit; random does not."""
     clip: float = 0.2
