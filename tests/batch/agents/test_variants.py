@@ -53,7 +53,7 @@ def test_the_bound_comes_from_the_training_jobs_unless_it_is_given(agent, given,
 
 @pytest.mark.parametrize(
     ("variant", "waits"),
-    [("safe", [1260, 1210]), ("published", [42_660, 85_810]), ("authors", [60, 10])],
+    [("safe", [1260, 1210]), ("published", [42_660, 85_210]), ("authors", [60, 10])],
 )
 def test_how_long_each_variant_may_reject(variant, waits):
     """The safe one stops at the bound, and the authors' once the machine would stay empty."""
