@@ -65,7 +65,8 @@ def log_file(log, tmp_path_factory):
 def model(log, tmp_path_factory):
     """Trained on the first half of `log`. Its label is its path."""
     path = tmp_path_factory.mktemp("models") / "model.safetensors"
-    return bide.train(log.part(0, 0.5), base="strict:sjf,commit=yes", epochs=40, out=path)
+    settings = {"base": "strict:sjf,commit=yes", "variant": "published", "epochs": 40}
+    return bide.train(log.part(0, 0.5), out=path, **settings)
 
 
 @pytest.fixture(scope="session")

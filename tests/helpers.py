@@ -30,7 +30,7 @@ def workload(rows, procs):
     return clean(Rows(table.to_dict(), procs), "test")
 
 
-QUICK_PICKER = {"epochs": 10, "episodes": 192, "episode_jobs": 64}
+QUICK_PICKER = {"epochs": 10, "episodes": 192, "episode_jobs": 64, "variant": "published"}
 
 
 def told_by_user(jobs, users, seed, procs=8):

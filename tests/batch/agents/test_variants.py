@@ -17,7 +17,7 @@ from bide.batch.engine.simulation import Simulator
 from bide.batch.engine.state import new_state
 from bide.batch.policy.spec import parse_policy
 from bide.batch.studies.train import settle_settings
-from tests.helpers import workload
+from tests.helpers import QUICK_PICKER, workload
 
 pytestmark = pytest.mark.filterwarnings("ignore:No epoch")
 TINY = {"epochs": 1, "episodes": 8, "episode_jobs": 32}
@@ -109,12 +109,22 @@ def test_a_picker_pays_for_work_that_waits_and_for_waits_past_the_bound():
     assert read_meter(meter, state) == pytest.approx(-(10 + 36_000 * 40e-6 + 36))
 
 
-def test_a_safe_inspector_gains_within_its_limits(log, model):
-    assert model.validation["overrun"] == 0
+def test_a_safe_inspector_gains_within_its_limits(log):
     base = "strict:sjf,commit=yes"
+    model = bide.train(log.part(0, 0.5), base=base, epochs=10)
+    assert model.validation["overrun"] == 0
+    assert bide.train(log.part(0.5, 0.6), start_from=model, **TINY).base == model.base != base
     row = bide.compare(log.part(0.5, 1), [base, model], windows="100x256").row(1, named=True)
     assert row["mean_bsld_ratio_high"] < 1
     assert row["utilization_diff"] > -0.02
+
+
+def test_a_safe_picker_gains_and_starves_no_job(by_user):
+    past, future = by_user.split(0.5)
+    model = bide.train(past, "irls-0", **QUICK_PICKER | {"variant": "safe", "epochs": 5})
+    row = bide.compare(future, ["easy", model]).row(1, named=True)
+    assert row["mean_bsld_ratio_high"] < 1
+    assert row["max_wait_ratio"] < 2
 
 
 def test_the_authors_variant_says_that_it_sees_the_end_of_the_arrivals(log, tmp_path):

@@ -13,8 +13,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:No epoch beat")
 def test_training_beats_the_base_on_unseen_jobs(log, model):
     row = bide.compare(log.part(0.5, 1), [model.base, model], windows="100x128").row(1, named=True)
     assert row["mean_bsld_diff_high"] < 0
-    assert model.curve["epoch"].to_list() == list(range(41))
-    assert model.curve["rejection_rate"][1:].is_between(0, 1, closed="none").all()
+    assert model.curve["epoch"].to_list() == list(range(1, 41))
+    assert model.curve["rejection_rate"].is_between(0, 1, closed="none").all()
 
 
 def test_the_kept_weights_are_those_of_the_best_validated_epoch(log):

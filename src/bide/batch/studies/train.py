@@ -68,7 +68,9 @@ def train(
     if out is not None:
         check_writable(out)
     _, validated = chosen.split(workload)
-    chosen = chosen if past else chosen.fitted_to(workload)
+    keeps_bound = start and chosen.policy.starve is not None and "starve" not in settings
+    if not (past or keeps_bound):
+        chosen = chosen.fitted_to(workload)
     label = label_for(agent, chosen) if out is None else str(out)
     if past:
         _check_resuming(past, workload, chosen)

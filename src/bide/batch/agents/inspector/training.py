@@ -117,12 +117,12 @@ class _Trainer:
         played = runner.play(learner.actor, firsts.repeat(settings.rollouts), rng)
         rewards, kept = REWARDS[settings.reward](base, played.scores), {}
         if settings.is_safe:
-            price = float(state.get("price", _FIRST_PRICE))
+            price = float(state.get("price", [_FIRST_PRICE])[0])
             charges = price * 100 * (used - played.utilization)
             if bound := settings.policy.starve:
                 charges += _WAIT_PRICE * np.maximum(0, played.longest_waits - longest) / bound
             rewards = rewards - charges * (base.mean() if settings.reward == "difference" else 1)
-            kept = {"price": np.array(self._next_price(price, learner.actor, rng))}
+            kept = {"price": np.array([self._next_price(price, learner.actor, rng)])}
         rate, entropy = settings.annealed(epoch, _FINAL_LEARNING_RATE)
         hyper = ppo.Hyperparameters(rate, entropy, float(settings.clip))
         critic = dense(learner.critic, self._shape.critic)
