@@ -110,10 +110,12 @@ def test_train_resume_judge_and_explain(cli, log_file, tmp_path):
     out = tmp_path / "site.safetensors"
     train = ("train", log_file, "--agent", "inspector", "--part", "0:0.3", "--out", out)
     first = cli(*train, "--base", "strict:f1", "--epochs", 3, "--episodes", 16, "--json").json
-    assert [row["epoch"] for row in first["curve"]] == [1, 2, 3]
+    assert [row["epoch"] for row in first["curve"]] == [0, 1, 2, 3]
+    base = first["settings"]["base"]
+    assert base.startswith("strict:f1,starve=")
     resumed = cli(*train, "--resume", "--epochs", 5)
     model = bide.load(out)
-    assert (len(model.curve), model.base, model.settings.episodes) == (5, "strict:f1", 16)
+    assert (len(model.curve), model.base, model.settings.episodes) == (6, base, 16)
 
     judged = cli(*shlex.split(resumed.out.splitlines()[-1])[1:])  # the command that it suggests
     assert (judged.status, judged.err) == (0, "")

@@ -253,7 +253,8 @@ class EpisodeRunner:
             batch.ends[before : batch.done[0]] += steps
             steps += trace.filled[0]
             pieces.append(drain(trace))
-        return Played(*batch.figures.T, batch.ends, *map(np.concatenate, zip(*pieces, strict=True)))
+        decisions = map(np.concatenate, zip(*pieces, strict=True))
+        return Played._make((*batch.figures.T, batch.ends, *decisions))
 
 
 def inspector_driver(

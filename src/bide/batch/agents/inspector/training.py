@@ -181,4 +181,4 @@ def _experience(
         return experience
     decisions = np.diff(played.ends, prepend=0)
     short = (decisions <= _MOST_DECISIONS * settings.episode_jobs).repeat(decisions)
-    return Experience(*(values[short] for values in experience))
+    return Experience._make(values[short] for values in experience)
