@@ -10,6 +10,7 @@ import bide
 from bide.batch.agents.inspector.rollout import EpisodeRunner, inspector_driver
 from bide.batch.agents.inspector.rules import Rule
 from bide.batch.agents.inspector.settings import InspectorSettings
+from bide.batch.agents.inspector.validation import SAFE_LOADS
 from bide.batch.agents.interface import kept_epoch
 from bide.batch.agents.picker.rewards import Objective, Prices, new_meter, read_meter, reset_meter
 from bide.batch.engine.loop import advance
@@ -125,6 +126,16 @@ def test_a_safe_picker_gains_and_starves_no_job(by_user):
     row = bide.compare(future, ["easy", model]).row(1, named=True)
     assert row["mean_bsld_ratio_high"] < 1
     assert row["max_wait_ratio"] < 2
+
+
+def test_over_a_base_that_backfills_one_whole_run_counts_too(log):
+    jobs = log.window(0, 600)
+    model = bide.train(jobs, init="random", **TINY)
+    with pytest.warns(bide.Caveat, match="was trained on"):
+        table = bide.compare(jobs, [model.base, model], load=SAFE_LOADS)
+    means = table.group_by("policy", maintain_order=True).agg(pl.mean("mean_bsld"))
+    base, ours = means["mean_bsld"]
+    assert kept_epoch(model.curve)["overall"] >= ours / base - 1e-9
 
 
 def test_the_authors_variant_says_that_it_sees_the_end_of_the_arrivals(log, tmp_path):

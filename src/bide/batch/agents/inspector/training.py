@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from bide.batch.agents.inspector.rollout import Played
+from bide.batch.agents.inspector.rollout import Played, inspector_driver
 from bide.batch.agents.inspector.rules import FIT, RULES, Rule, rule_rejects
 from bide.batch.agents.inspector.settings import AUTHORS, REWARDS, InspectorSettings, Scores
-from bide.batch.agents.inspector.validation import Windows, at_each_load
+from bide.batch.agents.inspector.validation import SAFE_LOADS, Windows, at_each_load
 from bide.batch.agents.interface import Checkpoint
-from bide.batch.agents.training import COST_COLUMNS, CurveRow, LearnerState, run_epochs
+from bide.batch.agents.training import COST_COLUMNS, CurveRow, LearnerState, Validator, run_epochs
 from bide.batch.engine.loop import Action
 from bide.batch.workload.jobs import Workload
 from bide.learn import ppo
@@ -69,6 +69,11 @@ class _Trainer:
         self._runners = at_each_load(earlier, settings, settings.episode_jobs, threads)
         self._earlier = Windows(earlier, settings, threads)
         self._later = Windows(later, settings, threads)
+        self._one_run = None
+        if settings.is_safe and settings.policy.discipline != "strict":
+            self._one_run = Validator(
+                workload, SAFE_LOADS, settings.policy, settings.metric, threads
+            )
 
     def first(self) -> Learner:
         """Return random weights, or with `init=rule` an actor that imitates a rule."""
@@ -94,6 +99,9 @@ class _Trainer:
         A few jobs decide the figures of so short a slice, so a safe model is judged on the earlier
         jobs too. Its loss of utilization is the mean over all the jobs, and `overall` is the mean
         of its two ratios to the base.
+
+        A gain in windows may turn into a loss when a backlog carries over. So over a base that
+        backfills, as a site's would, `overall` is at least the ratio in one run of the jobs.
         """
         settings, row = self._settings, self._later.judge(actor)
         if not settings.is_safe:
@@ -103,8 +111,10 @@ class _Trainer:
             (settings.validation, 1 - settings.validation),
         )
         loss = float(np.dot(shares, [each["utilization_loss"] for each in both]))
-        ratios = (each["validation"] / max(each["validation_base"], 1) for each in both)
-        row["overall"] = sum(ratios) / 2
+        row["overall"] = sum(map(_ratio, both)) / 2
+        if self._one_run:
+            whole = self._one_run(inspector_driver("", settings, actor))
+            row["overall"] = max(row["overall"], _ratio(whole))
         return row | settings.costs(loss, row["longest_wait"], row["longest_wait_base"])
 
     def epoch(self, epoch: int, state: LearnerState) -> tuple[LearnerState, CurveRow]:
@@ -156,6 +166,10 @@ class _Trainer:
         rejected = rule_rejects(rule, self._settings.feature_code, seen.T)
         answers = np.where(rejected, Action.REJECT, Action.ACCEPT)
         return imitate(actor, self._shape.actor, seen, answers, rng)
+
+
+def _ratio(row: CurveRow) -> float:
+    return row["validation"] / max(row["validation_base"], 1)
 
 
 def _experience(

@@ -10,14 +10,14 @@ from bide.batch.workload.jobs import Workload
 from bide.learn.dense import Floats
 
 _WINDOWS = 128  # over all the loads
-_SAFE_LOADS = (1.0, 1.1, 0.9, 1.2)  # Later jobs seldom come at just the load of the training jobs.
+SAFE_LOADS = (1.0, 1.1, 0.9, 1.2)  # Later jobs seldom come at just the load of the training jobs.
 
 
 def at_each_load(
     jobs: Workload, settings: InspectorSettings, length: int, threads: int | None
 ) -> list[EpisodeRunner]:
     """Return a runner for each load that the variant trains and validates at."""
-    loaded = map(jobs.with_load, _SAFE_LOADS) if settings.is_safe else [jobs]
+    loaded = map(jobs.with_load, SAFE_LOADS) if settings.is_safe else [jobs]
     return [EpisodeRunner(each, settings, min(length, len(jobs)), threads) for each in loaded]
 
 
