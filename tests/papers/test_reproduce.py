@@ -63,7 +63,7 @@ def one_training(monkeypatch):
         ("schedinspector", 10, 59, "59.6%"),
         ("irls", 4, 28, "278 s"),
         ("idle-slots", 5, 13, "52.7, +14%"),
-        ("task-dqn", 5, 3, "8, -9.3%"),
+        ("task-dqn", 6, 7, "8, -9.3%"),
     ],
 )
 def test_a_report_has_the_papers_figures_and_a_verdict_per_claim(

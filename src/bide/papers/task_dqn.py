@@ -1,7 +1,7 @@
 """Reruns the paper by Morchdi, Chiu, Huang and Zhou on a DQN that schedules on few workers.
 
-The experiments are the paper's table, histograms and loss curve, and a test of how its claim
-depends on the cost of dispatching.
+The experiments are the paper's table, histograms and loss curve, the steps from its slides to its
+authors' code, and a test of how its claim depends on the cost of dispatching.
 """
 
 import functools
@@ -44,7 +44,7 @@ UNSEEN = tuple(PUBLISHED)[4:]  # The circuits that are no part of the training g
 TRAINED_ON = "mixed_1"
 _SOURCE = "github.com/cheng-hsiang-chiu/RL_SYCL, converted to DOT as docs/papers.md says"
 GRAPHS = [DataFile(name, f"{name}.dot", f"{name}.", _SOURCE) for name in (TRAINED_ON, *PUBLISHED)]
-LOADS = ("all", "waiting")  # The paper leaves open which of these tasks make up a queue's load.
+LOADS = ("all", "waiting")  # The slides leave open which of these tasks make up a queue's load.
 _DEFAULT_COST = 0.2
 _COSTS = (0, 0.1, 0.2, 0.5)
 _RANDOM_RUNS = 10
@@ -52,6 +52,25 @@ _FEW_WORKERS, _OFFERED, _AS_SOON = 8, 40, 1.02
 """The paper claims that 8 of 40 workers finish as soon. Here "as soon" means within 2%."""
 _BASELINE = "affinity,cap=7"
 _MAKESPAN_RATIO = "makespan_over_random"
+_MAIN_SHARE = 0.01  # A main worker gets at least this share of the tasks.
+
+
+class Variant(NamedTuple):
+    """A DQN that trains as in the authors' code: for one pass, on the waiting tasks' load."""
+
+    init: str
+    dispatch_cost: float
+
+
+AUTHORS = Variant("pytorch", 20)
+"""The paper's runs take over 0.4 ms a task, which is 20 times what its mean task takes here."""
+VARIANTS = (
+    Variant("he", _DEFAULT_COST),
+    Variant("pytorch", _DEFAULT_COST),
+    Variant("pytorch", 1),
+    AUTHORS,
+)
+_ONE_PASS = {"load": "waiting", "keep": "last", "epochs": 18}  # 90,000 steps, for 88,626 tasks
 
 Results = dict[str, dict[str, list[Row]]]  # The rows for each graph and policy, one per seed.
 
@@ -70,6 +89,11 @@ class Setup:
             (load, seed): {"agent": "dqn", "load": load, "seed": seed} | dqn
             for seed, load in product(context.seeds(2), LOADS)
         }
+        brief: dict[str, Any] = context.by_effort({}, {"epochs": 2, "epoch_steps": 1000})
+        settings |= {
+            (variant, seed): {"agent": "dqn", "seed": seed} | _ONE_PASS | variant._asdict() | brief
+            for variant, seed in product(VARIANTS, context.seeds(3))
+        }
         frugal = {"agent": "frugal", "seed": context.seed} | context.by_effort({}, {"epochs": 100})
         graph = self.graphs[TRAINED_ON]
         recipes = {key: Recipe(graph, each) for key, each in (settings | {None: frugal}).items()}
@@ -77,6 +101,10 @@ class Setup:
             key: each.model for key, each in context.train(bide.tasks, recipes).items()
         }
         self.frugal: bide.tasks.Model = models.pop(None)
+        self.variants: dict[Variant, list[bide.tasks.Model]] = {
+            variant: [models.pop((variant, seed)) for seed in context.seeds(3)]
+            for variant in VARIANTS
+        }
         self.dqns: dict[tuple[str, int], bide.tasks.Model] = models
         self.random = functools.cache(self._random)
 
@@ -140,6 +168,60 @@ def training(setup: Setup) -> Findings:
     return Findings([claim], [Section("Training", parts)])
 
 
+def authors_code(setup: Setup) -> Findings:
+    """Train as the authors' public code does, and slow the dispatcher down towards theirs."""
+    found: dict[Variant, list[Row]] = {variant: [] for variant in VARIANTS}
+    for variant, name in setup.context.each(
+        "Simulating the variants", product(VARIANTS, PUBLISHED)
+    ):
+        rows = setup.compare(name, setup.variants[variant], variant.dispatch_cost)
+        random = setup.random(name, variant.dispatch_cost)["makespan"]
+        for row, model in zip(rows, setup.variants[variant], strict=True):
+            least = _MAIN_SHARE * len(setup.graphs[name])
+            row["main_workers"] = sum(tasks >= least for tasks in row["tasks_per_worker"])
+            row |= {"lower_bound_over_random": row["lower_bound"] / random}
+            row |= {"seed": model.settings.seed, "init": variant.init}
+        found[variant] += setup.context.record("authors' code", rows, graph=name)
+    rows = found[AUTHORS]
+    claim = judged(
+        f"With the authors' settings and dispatcher, at most {_FEW_WORKERS} workers keep up.",
+        f"For each graph and model, at a dispatch cost of {AUTHORS.dispatch_cost}: it uses at most "
+        f"{_FEW_WORKERS}, and its makespan is within {_AS_SOON - 1:.0%} of random's.",
+        (row["workers_used"] <= _FEW_WORKERS and row[_MAKESPAN_RATIO] <= _AS_SOON for row in rows),
+        f"Workers and makespan: {_outcome(rows)}.",
+    )
+    cells = (
+        [
+            variant.init,
+            variant.dispatch_cost,
+            _outcome(rows),
+            span((row["main_workers"] for row in rows), "d"),
+            _workers_by_epoch(setup.variants[variant]),
+            _changes(rows, "transfer_over_random", "+z.0%"),
+            _changes(rows, "max_wait_over_random", "+z.0%"),
+            _changes(rows, "lower_bound_over_random", "+z.2%"),
+        ]
+        for variant, rows in found.items()
+    )
+    reading = plain(
+        "These models count only waiting tasks as load, train for one pass through the graph, and "
+        "keep their last weights, as the authors' code does. Each is trained and judged at its "
+        "row's dispatch cost. Ranges are over the nine graphs and the seeds, and changes are from "
+        f"random's mean. A main worker gets at least {_MAIN_SHARE:.0%} of the tasks. By epoch are "
+        "the workers used in validation, in the second half of training. No policy can finish "
+        "sooner than the lower bound."
+    )
+    headers = ["init", "dispatch\ncost", "workers, makespan", "main\nworkers", "by epoch"]
+    headers += ["transfer", "longest wait", "lower bound"]
+    section = Section("As in the authors' code", [reading, table(headers, cells)])
+    return Findings([claim], [section])
+
+
+def _workers_by_epoch(models: Sequence[bide.tasks.Model]) -> str:
+    counts = (model.curve["workers_used"] for model in models)
+    return span((used for each in counts for used in each[len(each) // 2 :]), "d")
+
+
 def costs(setup: Setup) -> Findings:
     found: dict[float, list[Row]] = {cost: [] for cost in _COSTS}
     for cost, name in setup.context.each("Simulating the costs", product(_COSTS, UNSEEN)):
@@ -200,7 +282,7 @@ def _tables(setup: Setup, found: Results) -> Iterator[Part]:
     yield plain(
         f"Models train on {TRAINED_ON}, of which the first four graphs are parts or copies; only "
         f"the last five are unseen. {_OFFERED} workers are on offer. A cell is the workers used, "
-        "and the change in makespan from random's mean, over the seeds. The paper does not say "
+        "and the change in makespan from random's mean, over the seeds. The slides do not say "
         "whether a queue's load is all its tasks or only the waiting ones, so dqn has both. "
         "frugal is bide's own agent."
     )
@@ -258,7 +340,7 @@ def _claims(found: dict[str, list[Row]]) -> Iterator[Claim]:
 
 def rerun(context: Context) -> Findings:
     setup = Setup(context)
-    return main_table(setup) + training(setup) + costs(setup)
+    return main_table(setup) + authors_code(setup) + training(setup) + costs(setup)
 
 
 PAPER = Paper(

@@ -35,6 +35,30 @@ def test_dqn_learns_to_keep_each_chain_on_its_own_worker():
     assert ran.workers_used == 3
 
 
+def test_dqn_can_keep_its_last_epoch_though_another_did_better(tmp_path):
+    graph, costs = bide.tasks.generate(100), {}
+    for keep in ("best", "last"):
+        settings = QUICK_DQN | {"keep": keep, "init": "pytorch", "learning_rate": 0.01}
+        bide.tasks.train(graph, "dqn", epochs=6, out=tmp_path / keep, **settings)
+        model = bide.tasks.load(tmp_path / keep)
+        tensors, costs[keep] = model._checkpoint.tensors, model.validation["validation"]
+        is_last = np.array_equal(tensors["weights"], tensors["learner.weights"])
+        assert is_last == (model.validation["epoch"] == 6) == (keep == "last")
+    assert costs["best"] < costs["last"]
+
+
+def test_dqn_can_start_from_pytorchs_weights():
+    settings = QUICK_DQN | {"init": "pytorch", "learning_rate": 1e-9, "epochs": 1}
+    model = bide.tasks.train(diamond(), "dqn", **settings)
+    hidden, output = np.split(model._checkpoint.tensors["weights"], [(7 + 1) * 8])
+    for layer, inputs in ((hidden, 7), (output, 8)):
+        scaled = np.abs(layer) * inputs**0.5
+        assert 0 < scaled.min() < 0.2 < 0.8 < scaled.max() <= 1
+    for name in ("init", "keep"):
+        with pytest.raises(bide.InputError, match=name):
+            bide.tasks.train(diamond(), "dqn", **{name: "other"})
+
+
 @pytest.mark.parametrize(("cost", "most"), [(0.1, 13), (0.2, 7), (0.5, 4)])
 def test_frugal_opens_as_many_workers_as_the_dispatcher_can_feed(frugal, cost, most):
     graph = bide.tasks.generate(6000, seed=1)

@@ -59,6 +59,10 @@ class _Flags:
     """dqn: steps between copies to the target network, 10."""
     epsilon_decay: float | None = None
     """dqn: what ε is multiplied by at each step, 0.99998."""
+    init: str | None = None
+    """dqn: the first weights, he (the default) or pytorch, as in the authors' code."""
+    keep: str | None = None
+    """dqn: the epoch to keep, best (the default) or last, as in the authors' code."""
 
     def typed(self) -> dict[str, Any]:
         hidden = numbers("hidden", self.hidden, int, "256,256,128", once=False) or None

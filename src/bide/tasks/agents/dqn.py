@@ -20,7 +20,7 @@ from bide.tasks.engine.simulation import TASKS_PER_CALL
 from bide.tasks.engine.view import View, duration, load, transfer
 
 LOADS = ("all", "waiting")
-"""Whether a queue's load includes the rest of the running task. The paper does not say."""
+"""Whether a queue's load includes the rest of the running task. The authors' code omits it."""
 
 FeatureFunction = Callable[[View, int, bool], float]
 

@@ -1,7 +1,8 @@
 """Trains the DQN as its paper does: in one long ε-greedy run, through the graph many times."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,8 @@ class Settings:
     memory: int = 10_000
     target_period: int = 10
     epsilon_decay: float = 0.99998
+    init: str = "he"
+    keep: str = "best"
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -63,7 +66,25 @@ class Settings:
         require_number("discount", self.discount, 0, 0.9999)
         require_whole("memory", self.memory, 1, 10_000_000)
         require_number("epsilon_decay", self.epsilon_decay, 0, 1)
+        require_name("init", self.init, _INITIAL_WEIGHTS)
+        require_name("keep", self.keep, ("best", "last"))
         require_seed(self.seed)
+
+
+def _pytorch_weights(sizes: Sequence[int], rng: np.random.Generator) -> Floats:
+    """Draw weights and biases uniformly within ±1 ÷ √inputs, as PyTorch does by default."""
+    layers = (rng.uniform(-1, 1, weight_count(pair)) / np.sqrt(pair[0]) for pair in pairwise(sizes))
+    return np.concatenate(list(layers)).astype(np.float32)
+
+
+_INITIAL_WEIGHTS: dict[str, Callable[[Sequence[int], np.random.Generator], Floats]] = {
+    "he": initial_weights,
+    "pytorch": _pytorch_weights,
+}
+
+
+def _keeps_last(settings: Settings) -> bool:
+    return settings.keep == "last"
 
 
 def _layer_sizes(settings: Settings, workers: int, features: int) -> tuple[int, ...]:
@@ -83,7 +104,7 @@ def train(
     if settings.memory * sizes[0] > _MAX_MEMORY_VALUES:
         raise InputError("the replay memory would take over 2 GB. Lower --memory or --workers.")
     if past is None:
-        first = initial_weights(sizes, np.random.default_rng(settings.seed))
+        first = _INITIAL_WEIGHTS[settings.init](sizes, np.random.default_rng(settings.seed))
         tensors = _tensors(new_learner(first), new_memory(settings.memory, sizes[0]))
         past = Checkpoint(tensors | {"placed": np.full(len(graph.weights), NONE, np.int32)}, 0, ())
         past = past.validated(
@@ -105,6 +126,7 @@ def train(
         if not (np.isfinite(weights).all() and np.isfinite(losses).all()):
             raise InputError(f"training diverged in epoch {epoch}. Lower --learning-rate.")
         tensors = _tensors(learner, run.memory) | {"placed": run.state.visible.placed.copy()}
+        tensors |= {"weights": weights} if _keeps_last(settings) else {}
         reached = Checkpoint(reached.tensors | tensors, epoch, reached.curve).validated(
             weights,
             loss=float(np.mean(losses)),
@@ -210,4 +232,5 @@ AGENT = Agent(
         "workers_used": ("workers\nused", "d"),
     },
     loss_name="mean squared error of Q",
+    keeps_last=_keeps_last,
 )

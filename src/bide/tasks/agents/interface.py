@@ -13,7 +13,7 @@ Tensors = dict[str, NDArray[Any]]
 
 
 class Checkpoint(NamedTuple):
-    tensors: Tensors  # "weights" is the best network so far, and the rest are needed to resume
+    tensors: Tensors  # "weights" is the kept network, and the rest are needed to resume
     epochs: int
     curve: tuple[dict[str, Any], ...]  # one row per validation; the lowest `validation` is best
 
@@ -41,3 +41,5 @@ class Agent(NamedTuple):
     curve_table: dict[str, tuple[str, str]]  # the header and number format of each column shown
     loss_name: str
     curve_note: str = ""
+    keeps_last: Callable[[Any], bool] = lambda settings: False
+    """Whether these settings keep the last epoch's network, and not the best in validation."""

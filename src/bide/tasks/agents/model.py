@@ -61,6 +61,8 @@ class Model:
     @property
     def validation(self) -> dict[str, Any]:
         """The row of the curve whose weights were kept."""
+        if AGENTS[self.agent].keeps_last(self.settings):
+            return dict(self._checkpoint.curve[-1])
         return dict(min(self._checkpoint.curve, key=lambda row: row["validation"]))
 
     def save(self, path: PathLike) -> None:

@@ -171,9 +171,10 @@ def training_table(model: Model) -> Iterator[Part]:
 
 def training_summary(model: Model) -> str:
     machine = machine_phrase(Machine(**training_machine(model)))
+    why = "is the last" if agent_of(model).keeps_last(model.settings) else "did best in validation"
     return (
         f"Trained {model.agent} on {model.trained_on['name']} with {machine}. "
-        f"Epoch {model.validation['epoch']:,} did best in validation, and is kept."
+        f"Epoch {model.validation['epoch']:,} {why}, and is kept."
     )
 
 
