@@ -62,7 +62,7 @@ def one_training(monkeypatch):
         ("guarantees", 4, 0, "77,222"),
         ("schedinspector", 10, 59, "59.6%"),
         ("irls", 4, 28, "278 s"),
-        ("idle-slots", 5, 13, "52.7, +14%"),
+        ("idle-slots", 6, 17, "52.7, +14%"),
         ("task-dqn", 6, 7, "8, -9.3%"),
     ],
 )

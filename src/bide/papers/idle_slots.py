@@ -1,6 +1,7 @@
 """Reruns Duan and Wu's paper on idle slots for DAG jobs.
 
-Beside the paper's theorem, ablation and load sweep, it tries arrival patterns and plain TPC-H.
+Beside the paper's theorem, ablation and load sweep, it tries arrival patterns and plain TPC-H, and
+tests job abstraction in an agent that is given no more than Decima's.
 """
 
 import math
@@ -53,11 +54,14 @@ class Agent(NamedTuple):
     seed: int
     idle: bool = True
     abstraction: bool = True
+    as_decima: bool = False
 
 
 TPCH_ALONE, LOADS = Setup("TPC-H", "poisson"), Setup("mixed", at_all_loads=True)
 _EPOCHS = {TPCH_ALONE: 3000, LOADS: 1200}
 _USUAL_EPOCHS, _QUICK_EPOCHS = 600, 20
+_AS_DECIMA = {"features": "decima", "rule": False}
+_TRAINING_SHARES = (0.1, 0.25, 0.5)  # how far into training two learning curves are compared
 
 
 class Study:
@@ -78,6 +82,7 @@ class Study:
                 Agent(Setup(kind), seed, *variant)
                 for kind, seed, variant in product(WORKLOADS, self.seeds, VARIANTS)
             ),
+            *(agent for each in product(WORKLOADS, self.seeds) for agent in _decima_pair(*each)),
         ]
         trained = context.train(bide.dag, {agent: self._recipe(agent) for agent in agents})
         self.models: dict[Agent, bide.dag.Model] = {agent: trained[agent].model for agent in agents}
@@ -101,6 +106,7 @@ class Study:
         epochs = self.context.by_effort(_EPOCHS.get(agent.setup, _USUAL_EPOCHS), _QUICK_EPOCHS)
         own = {"seed": agent.seed, "idle": agent.idle, "abstraction": agent.abstraction}
         settings = self._options(agent.setup) | {"epochs": epochs} | own
+        settings |= _AS_DECIMA if agent.as_decima else {}
         return Recipe(self._workload(agent.setup), settings)
 
     def _workload(self, setup: Setup) -> Any:
@@ -215,6 +221,51 @@ def ablation(study: Study) -> Findings:
     return Findings(claims, [Section("The ablation", [reading, table(headers, cells)])])
 
 
+def abstraction_alone(study: Study) -> Findings:
+    """Test job abstraction where neither a rule nor another feature gives a job's size."""
+    cells, rises = [], []
+    for kind, seed in study.context.each("Simulating as Decima", product(WORKLOADS, study.seeds)):
+        pair = _decima_pair(kind, seed)
+        full, without, rule = study.compare("as Decima", Setup(kind), [*pair, "idle-rule"])
+        rises.append((without["mean_jct_ratio"] - 1, _PUBLISHED[kind][2] / _PUBLISHED[kind][0] - 1))
+        curves = [study.models[agent].curve["validation"] for agent in pair]
+        on_the_way = (
+            _after(share, curves[1]) / _after(share, curves[0]) - 1 for share in _TRAINING_SHARES
+        )
+        cells.append(
+            [
+                f"{kind}, seed {seed}",
+                *(f"{row['mean_jct']:.1f} s" for row in (rule, full)),
+                *(f"{rise:+z.1%}" for rise in on_the_way),
+                _change(without),
+                " / ".join(f"{row['max_jct']:,.0f}" for row in (rule, full, without)),
+            ]
+        )
+    claim = judged(
+        "Job abstraction cuts it for an agent that has only Decima's features, and no rule.",
+        "For each workload and seed, under bursty arrivals: going without raises the mean JCT by "
+        "at least half as much as in the paper.",
+        (rise >= published / 2 for rise, published in rises),
+        f"Going without changes it by {span((rise for rise, _ in rises), '+z.1%')}.",
+    )
+    reading = plain(
+        "These agents are trained with --features decima and --no-rule. The changes are what going "
+        "without job abstraction costs: in validation after a share of the training, and for the "
+        "finished models on unseen episodes."
+    )
+    headers = ["workload", "idle-rule", "agent", *(f"after {s:.0%}" for s in _TRAINING_SHARES)]
+    headers += ["finished", "longest JCTs, s"]
+    return Findings([claim], [Section("Job abstraction alone", [reading, table(headers, cells)])])
+
+
+def _decima_pair(kind: str, seed: int) -> list[Agent]:
+    return [Agent(Setup(kind), seed, abstraction=sees, as_decima=True) for sees in (True, False)]
+
+
+def _after(share: float, curve: pl.Series) -> float:
+    return float(curve[round(share * (len(curve) - 1))])
+
+
 def loads(study: Study) -> Findings:
     study.context.progress("Simulating the loads", 0)
     models = [Agent(LOADS, study.context.seed, idle) for idle in (False, True)]
@@ -309,7 +360,8 @@ def _change(row: Row) -> str:
 
 def rerun(context: Context) -> Findings:
     study = Study(context)
-    return theorem(context) + ablation(study) + loads(study) + arrivals(study) + tpch(study)
+    ablations = ablation(study) + abstraction_alone(study)
+    return theorem(context) + ablations + loads(study) + arrivals(study) + tpch(study)
 
 
 PAPER = Paper(

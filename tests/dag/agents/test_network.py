@@ -12,6 +12,7 @@ from bide.dag.agents.inference import network
 from bide.dag.agents.inference.agent import new_agent_state, observe, update_summaries
 from bide.dag.agents.inference.features import ABSTRACTION, DECISION_FEATURES, STAGE_FEATURES
 from bide.dag.agents.rollout import measure_features
+from bide.dag.agents.training import Settings, hidden_features
 from bide.dag.engine.loop import Stop
 from bide.dag.engine.scenario import Purpose, Scenario
 from bide.dag.engine.simulation import new_state
@@ -101,15 +102,17 @@ def test_the_features_of_a_first_decision():
     assert {name: seen[name] for name in expected} == pytest.approx(expected, rel=1e-5)
 
 
+@pytest.mark.parametrize("features", ["all", "decima"])
 @pytest.mark.parametrize("abstraction", [True, False])
-def test_without_abstraction_length_and_width_are_hidden(abstraction):
+def test_the_settings_hide_features(abstraction, features):
     episode = Scenario(workload=bide.dag.read("synthetic")).episode(Purpose.TRAINING, 0, 0)
-    scales, _ = measure_features(
-        [episode], Policy("idle-rule", c=50, beta=0.4, k=2), 25, abstraction
-    )
+    asked = hidden_features(Settings(abstraction=abstraction, features=features))
+    scales, _ = measure_features([episode], Policy("idle-rule", c=50, beta=0.4, k=2), 25, asked)
     hidden = {
         name
         for name, gain in zip((*STAGE_FEATURES, *DECISION_FEATURES), scales[:, 1], strict=True)
         if not gain
     }
-    assert hidden == {"executors", *(() if abstraction else ABSTRACTION)}
+    decimas = {"tasks", "work", "stage_tasks_left", "held", "waiting", "free", *ABSTRACTION}
+    others = {"executors"} if features == "all" else {*network.FEATURES} - decimas
+    assert hidden == {*others, *(() if abstraction else ABSTRACTION)}

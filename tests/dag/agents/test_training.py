@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,19 @@ def test_it_learns_to_idle_where_the_rule_cannot(tmp_path):
     assert (never["idled"], models[1].base[-3:]) == (0, "k=0")
     assert agent["idled"] > 0.05
     assert agent["mean_jct_ratio_high"] < 0.92
+
+
+def test_without_a_rule_it_begins_as_fifo_and_learns_to_put_short_jobs_first(tmp_path):
+    path = saved(tmp_path, job(stage(0, ms=9000), name="long"), *[job(stage(0, ms=300))] * 3)
+    setting = {"executors": 1, "interarrival": 4, "arrivals": "bursty", "move_cost": 0, "jobs": 40}
+    own = {"rule": False, "features": "decima", "idle": False, "epochs": 20, "episode_jobs": 16}
+    bide.dag.train(path, out=tmp_path / "model", **own, **setting)
+    model = bide.dag.load(tmp_path / "model")
+    blank = model._checkpoint.params._replace(weights=0 * model._checkpoint.params.weights)
+    untrained = replace(model, label="blank", _checkpoint=model._checkpoint._replace(params=blank))
+    found = bide.dag.compare(path, ["fifo", untrained, model], **setting)["mean_jct"]
+    assert (model.base, found[1]) == ("fifo", found[0])
+    assert found[2] < 0.8 * found[0]
 
 
 @may_not_gain

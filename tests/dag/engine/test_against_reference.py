@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import bide
 from bide.dag.agents.candidates import advance_to_candidates, decide, new_candidates
-from bide.dag.agents.rollout import agent_driver
+from bide.dag.agents.rollout import NO_RULE, agent_driver
 from bide.dag.engine.loop import Stop
 from bide.dag.engine.scenario import Purpose, Scenario
 from bide.dag.engine.simulation import heuristic_driver, new_state, simulate, spans_of
@@ -123,10 +123,10 @@ def test_any_decisions_equal_the_reference(case, seed):
 
 
 @settings(max_examples=150)
-@given(case=cases(spark=True), seed=st.integers(0, 1000))
-def test_any_agent_makes_a_sound_schedule(case, seed):
+@given(case=cases(spark=True), seed=st.integers(0, 1000), base=st.sampled_from([RULE, NO_RULE]))
+def test_any_agent_makes_a_sound_schedule(case, seed, base):
     episode = episode_of(*case)
-    spans = as_tuples(spans_of(episode, agent_driver(random_params(seed), RULE)), episode)
+    spans = as_tuples(spans_of(episode, agent_driver(random_params(seed), base)), episode)
     assert_sound(spans, case[0], case[2])
 
 

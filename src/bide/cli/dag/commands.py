@@ -142,6 +142,7 @@ class _TrainingFlags(OnlyTyped, Settings):
 
     idle: Annotated[bool, Parameter(negative="--no-idle")] = True
     abstraction: Annotated[bool, Parameter(negative="--no-abstraction")] = True
+    rule: Annotated[bool, Parameter(negative="--no-rule")] = True
 
 
 ALL_JOBS, DEFAULT_LOAD, DEFAULT_POOL, NO_REPORT = Reading(), Load(), Pool(), DagReportFlags()

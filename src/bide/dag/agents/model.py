@@ -10,6 +10,7 @@ import polars as pl
 from bide.common.units import counted
 from bide.dag.agents.inference.agent import AgentParams
 from bide.dag.agents.inference.network import FEATURES, WEIGHTS
+from bide.dag.agents.rollout import NO_RULE
 from bide.dag.agents.training import Checkpoint, CurvePoint, Settings
 from bide.dag.engine.scenario import ScenarioSettings
 from bide.dag.policy import parse_policy
@@ -107,6 +108,6 @@ def load(path: PathLike) -> Model:
     require_weights(path, fit, params.weights, params.scales)
     if not 0 < params.gap < math.inf:
         raise damaged(path, "its weights are not all numbers")
-    if base.untuned or base.c is None:
+    if (base.untuned or base.c is None) if settings.rule else base != NO_RULE:
         raise damaged(path, "its base is not a tuned policy")
     return Model(str(base), settings, trained_on, str(path), checkpoint)

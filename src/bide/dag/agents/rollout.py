@@ -6,17 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bide.dag.agents.inference.agent import AgentParams, AgentState, new_agent_state, revise
-from bide.dag.agents.inference.features import ABSTRACTION, STAGE_FEATURES, observe_stage
+from bide.dag.agents.inference.features import STAGE_FEATURES, observe_stage
 from bide.dag.agents.inference.network import FEATURES, SUMMARIES, WEIGHTS
 from bide.dag.engine.loop import State, Stop, advance
 from bide.dag.engine.rules.scheduler import Plan, new_plan, schedule, update_queue
 from bide.dag.engine.rules.view import View
+from bide.dag.engine.scenario import MAX_EXECUTORS
 from bide.dag.engine.simulation import STOPS_PER_CALL, Driver, Episode, new_state, play
 from bide.dag.policy import Policy
 from bide.learn.dense import Floats
 from bide.learn.pgpe import whitening
 from bide.runtime.compiled import calling, kernel
 
+NO_RULE = Policy("fifo")
+"""The base of an agent that must learn by itself that short jobs go first."""
+_UNCAPPED = Policy("sjf-cp", c=MAX_EXECUTORS, beta=0)  # fifo's own plan cannot be reordered
 _OBSERVATIONS_PER_EPISODE = 20_000
 _MIN_DEVIATION = 0.2  # keeps a nearly constant feature from being amplified without bound
 _WHITENING_FLOOR = 0.1  # does the same for a nearly constant combination of features
@@ -27,7 +31,9 @@ def agent_driver(params: AgentParams, base: Policy) -> Driver:
 
 
 def _bind(state: State, base: Policy, agent: AgentState) -> Callable[[], int]:
-    return calling(_follow_agent, state, new_plan(state.visible, base), agent)
+    plan = new_plan(state.visible, _UNCAPPED if base == NO_RULE else base)
+    plan.rule["ignores_work"] = base == NO_RULE
+    return calling(_follow_agent, state, plan, agent)
 
 
 @kernel
@@ -44,11 +50,11 @@ def _follow_agent(state: State, plan: Plan, agent: AgentState) -> int:
 
 
 def measure_features(
-    episodes: Sequence[Episode], base: Policy, gap: float, abstraction: bool
+    episodes: Sequence[Episode], base: Policy, gap: float, hidden: Sequence[str]
 ) -> tuple[Floats, NDArray[np.float64]]:
     """Return the features' scales and whitening matrix, measured under the base rule.
 
-    If `abstraction` is False, the length and width features get a gain of 0, which hides them.
+    The `hidden` features get a gain of 0, so the agent never sees them.
     """
     blank = AgentParams(
         np.zeros(WEIGHTS, np.float32), np.zeros((len(FEATURES), 2), np.float32), gap, True
@@ -65,8 +71,7 @@ def measure_features(
     samples = [np.concatenate(each).astype(np.float64) for each in (per_stage, per_decision)]
     means = np.concatenate([each.mean(axis=0) for each in samples])
     gains = 1 / np.concatenate([each.std(axis=0) for each in samples]).clip(_MIN_DEVIATION)
-    if not abstraction:
-        gains[np.isin(FEATURES, ABSTRACTION)] = 0
+    gains[[name in hidden for name in FEATURES]] = 0
     standard = (samples[1] - means[len(STAGE_FEATURES) :]) * gains[len(STAGE_FEATURES) :]
     # Hide features that never vary. Their weights would be pure noise, and would take effect
     # only when the model is used in another scenario.

@@ -12,9 +12,17 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from bide.common.errors import InputError, require_bool, require_number, require_seed, require_whole
+from bide.common.errors import (
+    InputError,
+    require_bool,
+    require_name,
+    require_number,
+    require_seed,
+    require_whole,
+)
 from bide.dag.agents.inference.agent import AgentParams
-from bide.dag.agents.inference.network import new_weights, weight_noise
+from bide.dag.agents.inference.features import ABSTRACTION
+from bide.dag.agents.inference.network import FEATURES, new_weights, weight_noise
 from bide.dag.agents.rollout import agent_driver, measure_features
 from bide.dag.engine.scenario import JOBS, Purpose, Scenario
 from bide.dag.engine.simulation import Episode, simulate
@@ -27,6 +35,10 @@ _VALIDATION_EPISODES, _SCALING_EPISODES = 48, 8
 _FINAL_LEARNING_RATE, _FINAL_NOISE = 0.1, 0.6  # as shares of their initial values
 _RAMP_UP = 0.2  # the share of the epochs over which the load grows to the full load
 _SHORTEST_TIME = 1e-6  # one tick of the clock in seconds, which keeps divisors above zero
+_FEATURE_SETS = {
+    "all": FEATURES,
+    "decima": ("tasks", "work", "stage_tasks_left", "held", "waiting", "free"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +61,10 @@ class Settings:
     """Whether the agent may insert idle slots."""
     abstraction: bool = True
     """Whether it sees each job's length and width."""
+    features: str = "all"
+    """What else it sees: all the features, or with decima only those that Decima has."""
+    rule: bool = True
+    """Whether it starts from a tuned rule. If not, it starts from the oldest job first."""
     seed: int = 0
     """Seed of the weights and the episodes."""
 
@@ -60,8 +76,15 @@ class Settings:
         require_number("noise", self.noise, 1e-7, 1)
         require_number("first_load", self.first_load, 0.01, 1)
         require_seed(self.seed)
-        for name in ("idle", "abstraction"):
+        require_name("features", self.features, _FEATURE_SETS)
+        for name in ("idle", "abstraction", "rule"):
             require_bool(name, getattr(self, name))
+
+
+def hidden_features(settings: Settings) -> list[str]:
+    seen = {*_FEATURE_SETS[settings.features]} - {*ABSTRACTION}
+    seen |= {*ABSTRACTION} if settings.abstraction else set()
+    return [name for name in FEATURES if name not in seen]
 
 
 class CurvePoint(TypedDict):
@@ -97,7 +120,7 @@ class Trainer:
         gap = max(float(np.median([each.gap for each in scenarios])), _SHORTEST_TIME)
         probes = range(max(_SCALING_EPISODES, len(scenarios)))
         episodes = [self._episode(index, 1.0) for index in probes]
-        scales, self._whitening = measure_features(episodes, base, gap, settings.abstraction)
+        scales, self._whitening = measure_features(episodes, base, gap, hidden_features(settings))
         weights = new_weights(np.random.default_rng([settings.seed, 0]))
         self._first = AgentParams(weights, scales, gap, settings.idle)
         self._base_jct, self._base_longest = self._validate(self._first)

@@ -7,6 +7,7 @@ from typing import Any
 from bide.common.errors import InputError, caveat, require_name
 from bide.common.progress import Progress, silent
 from bide.dag.agents.model import AGENT, Model, load
+from bide.dag.agents.rollout import NO_RULE
 from bide.dag.agents.training import Settings, Trainer
 from bide.dag.engine.scenario import settings_of
 from bide.dag.engine.tuning import Tuner
@@ -63,7 +64,10 @@ def train(
     progress("Tuning the rule to start from", 0)
     middle = sorted(scenarios, key=lambda each: each.load or 0)[len(scenarios) // 2]
     rule = Policy("idle-rule" if chosen.idle else "sjf-cp")
-    base = parse_policy(past.base) if past else Tuner(middle, chosen.seed, threads).tuned(rule)
+    if past:
+        base = parse_policy(past.base)
+    else:
+        base = Tuner(middle, chosen.seed, threads).tuned(rule) if chosen.rule else NO_RULE
 
     def models() -> Iterator[Model]:
         if past:

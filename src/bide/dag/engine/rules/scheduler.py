@@ -29,7 +29,8 @@ class Sharing(IntEnum):
     SJF = 2
 
 
-RULE = record(sharing="i8", alpha="f8", c="f8", beta="f8", k="i8")  # a `Policy` for compiled code
+RULE = record(sharing="i8", alpha="f8", c="f8", beta="f8", k="i8", ignores_work="?")
+"""A `Policy` for compiled code. With `ignores_work`, SJF orders jobs by their `scale` alone."""
 
 QUEUE = record(
     first="i8",  # `order[first:end]` holds the unfinished jobs
@@ -251,12 +252,18 @@ def _has_no_executor(job: Any) -> bool:
 def _move_up(view: View, plan: Plan, place: int) -> int:
     """Move the job at `place` forward to its sorted position, and return that position."""
     order, number = plan.order, plan.order[place]
-    key = view.jobs[number].unstarted_work * plan.jobs[number].scale
+    key = _sort_key(view, plan, number)
     while place > plan.queue.first:
         ahead = order[place - 1]
-        theirs = view.jobs[ahead].unstarted_work * plan.jobs[ahead].scale
+        theirs = _sort_key(view, plan, ahead)
         if theirs < key or (theirs == key and ahead < number):
             break
         order[place], place = ahead, place - 1
     order[place] = number
     return place
+
+
+@inlined
+def _sort_key(view: View, plan: Plan, number: int) -> float:
+    work = 1 if plan.rule.ignores_work else view.jobs[number].unstarted_work
+    return float(work * plan.jobs[number].scale)
