@@ -1,6 +1,12 @@
 """Run a site and a workload on a real Slurm at accelerated time, and export the result.
 
-It needs root, and the packages that docs/accelerated-slurm.md names.
+It needs root on Debian 12. First run `benchmarks/accelerated_slurm/install`, which installs Slurm
+22.05. Given a folder, that also builds a Debian 13 there with Slurm 24.11, for use as --root.
+
+`bide replay OUT/jobs.txt.gz --site OUT` replays the recording. The command prints how late the jobs
+were submitted and by how much they overran. Distrust the recording unless both are small beside the
+waits. At the default speed a submission takes one or two simulated seconds, so lower the speed
+where seconds matter.
 """
 
 import argparse

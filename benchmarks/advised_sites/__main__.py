@@ -1,7 +1,11 @@
 """Run the advice for two made-up sites on a real Slurm, and set it beside what was foretold.
 
-It makes the runs that FOLDER lacks, which needs root, and prints the table of
-docs/accelerated-slurm.md. Without FOLDER it prints that table from the runs in tests/fixtures.
+It makes the runs that FOLDER lacks, which needs root, and prints the figures behind
+docs/accelerated-slurm.md. Without FOLDER it prints them from the runs in tests/fixtures.
+
+By default the ranker steers only every two minutes, since six steering loops must keep up with the
+fast clock. The report says to distrust a run if 1% of its jobs were submitted 3 minutes late or
+overran by 2, or if 2% of its steering passes outlasted their interval.
 """
 
 import argparse

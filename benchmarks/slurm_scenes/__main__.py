@@ -1,6 +1,7 @@
 """Record the scenes on a real Slurm, keep the outcomes as fixtures, and compare bide with them.
 
-It needs root, and the packages that docs/accelerated-slurm.md names.
+It needs root, and the Slurm that `benchmarks/accelerated_slurm/install` sets up. After adding or
+changing a scene, record its cluster on both versions of Slurm: once as is, and once with --root.
 """
 
 import argparse

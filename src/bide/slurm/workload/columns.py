@@ -1,4 +1,4 @@
-"""The columns of a table of requests, which has a row for each job. See `docs/site-jobs.md`."""
+"""The columns of a table of requests, which has a row for each job. See `docs/sites.md`."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Reads a job log into the table of requests that a site would receive. See `docs/site-jobs.md`."""
+"""Reads a job log into the table of requests that a site would receive. See `docs/sites.md`."""
 
 from collections import Counter
 from dataclasses import dataclass, field, fields, replace
