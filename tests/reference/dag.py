@@ -1,6 +1,29 @@
-"""A slow reference scheduler of DAG jobs, written from docs/dag-scheduling.md.
+"""A slow reference scheduler of DAG jobs, written from docs/dag.md and the rules below.
 
 It recomputes every count from scratch, where the engine updates its counts incrementally.
+
+A stage is open once its parents have started all their tasks, while it has tasks left to start.
+It is ready if its parents have also finished and it is not idling. A job's demand is the unstarted
+tasks of its open stages that are not idling. It holds the executors that run or wait at it.
+
+An executor that finishes a stage, or reaches a job, waits there. If more wait than the job's
+demand, the one that has waited longest is freed. A move to a job cannot be called off.
+
+At one instant, tasks and moves end first, by executor number. Then the driver submits stages and
+ends jobs, then jobs arrive, then idle slots end, and only then is there a decision.
+
+A decision is an open stage, a limit and a number of idle blocks. With blocks, a ready stage that
+has started no task idles, for at most ten blocks of a tenth of its length. Without blocks:
+
+1. The job's waiting executors past the limit are freed.
+2. If the stage is ready, the others start its tasks, the latest to come first.
+3. Free executors set out for the job, the last freed first, until the held and moving ones reach
+   the limit, or the waiting and moving ones reach the demand.
+
+Under the five classic policies, executors that have just reached a job go to work there, and then
+the jobs take turns. `fair` takes no executor back, and leaves spare ones free. Under `sjf-cp` and
+`idle-rule`, a job that the free pool cannot fill takes waiting executors from longer jobs, longest
+first, and a job without executors gains none while one of its stages idles.
 """
 
 import math

@@ -1,4 +1,14 @@
-"""Task graphs, event by event: nothing is known of a task until a worker has really ended it."""
+"""Task graphs, event by event: nothing is known of a task until a worker has really ended it.
+
+docs/tasks.md has the model and the policies. These rules settle what it leaves open:
+
+- At one instant, tasks end and start before the dispatcher acts.
+- Under `steal`, tasks without parents go to each worker in turn, and stealing costs the dispatcher
+  nothing. Of the workers that are idle at one instant, those with tasks of their own go first.
+- `heft` ranks a task by the longest path from it, where an edge counts the transfer cost times its
+  parent's weight. It fixes only the workers, and fills no gaps, since FIFO queues could not keep
+  that order.
+"""
 
 import math
 

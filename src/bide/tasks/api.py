@@ -262,7 +262,7 @@ def train(
     """Train the agent "frugal" (the default) or "dqn". Judge the model on other graphs.
 
     The workers and the costs default to those of `compare`, or to the model's own on resuming.
-    `settings` are `epochs`, `seed` and the agent's other settings, listed in `docs/few-workers.md`.
+    `settings` are the training options of `bide tasks train --help`, such as `epochs` and `seed`.
     `out` is kept up to date with the best model so far, even if training is interrupted. `resume`
     continues a model, or if True the one in `out`, until `epochs` are done.
     """

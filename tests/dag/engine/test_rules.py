@@ -1,4 +1,4 @@
-"""Each rule of docs/dag-scheduling.md, on jobs small enough to work out by hand."""
+"""Each rule of docs/dag.md and tests/reference/dag.py, on jobs that can be worked out by hand."""
 
 import pytest
 

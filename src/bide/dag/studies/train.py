@@ -38,7 +38,7 @@ def train(
 
     The pool and its load default as in `compare`, or on resuming to the model's own.
     With lists of `executors` or `interarrival`, one model learns for all their pairs.
-    `settings` are `epochs`, `idle`, `abstraction`, `seed` and the others in `docs/idle-slots.md`.
+    `settings` are the training options of `bide dag train --help`, such as `epochs` and `seed`.
     The best model so far is saved to `out` periodically, and when training is interrupted.
     `resume` continues from a model, or if True from `out`, until `epochs` are done.
     """

@@ -1,7 +1,10 @@
 """Reads batch_task.csv of Alibaba's 2018 cluster trace.
 
 What the trace calls a task is a stage here, and its instances are the stage's tasks. The DAG is
-encoded in the task names: `J4_2_3` is stage 4, and its parents are stages 2 and 3.
+encoded in the task names: `J4_2_3` is stage 4, and its parents are stages 2 and 3. The trace
+cuts names at 50 characters, so later parents are lost, and a last number that does not ascend has
+lost a digit and is dropped. A job is left out if a stage is not `Terminated`, or has a time of 0,
+which means that it ran outside the trace.
 """
 
 from collections.abc import Iterable, Sequence

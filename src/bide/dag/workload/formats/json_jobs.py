@@ -1,7 +1,10 @@
-"""Reads bide's own JSON format, which docs/dag-workloads.md describes.
+"""Reads bide's own JSON format, which docs/dag.md describes.
 
 Each stage gives its mean task duration in milliseconds. It may also give a profile, as Decima's
 TPC-H data does: the durations of fresh, first-wave and later tasks at several executor counts.
+A missing fresh time is the first wave's plus 1 s, a missing first wave is the fresh time, and a
+missing rest wave is the first wave. With neither of the first two, the first wave is the rest wave,
+or else the mean.
 """
 
 import math

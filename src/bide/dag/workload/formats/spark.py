@@ -3,6 +3,10 @@
 A query may run several Spark jobs. To keep the order in which the driver ran them, each Spark job
 depends on jobs of the same DAG that had ended when it was submitted. The time from there until its
 tasks could start is the driver's.
+
+A stage's tasks start in the recorded order. Each takes the time of its successful attempt, plus the
+typical gap between two tasks on a core. A stage that two queries share counts for the one that
+submitted it. A log that is cut off still gives its finished jobs, with a warning.
 """
 
 import re
