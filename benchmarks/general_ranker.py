@@ -1,4 +1,4 @@
-"""Trains the general ranker that comes with bide. `docs/general-ranker.md` is its model card."""
+"""Trains the general ranker that comes with bide. `docs/ranker.md` has its model card."""
 
 import hashlib
 import statistics
