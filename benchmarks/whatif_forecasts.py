@@ -2,6 +2,10 @@
 
 `--record` runs the baseline or a change on the accelerated Slurm, and `--foretell` writes down the
 forecasts from the baseline's export. Without either, it prints the table of docs/whatif.md.
+
+To repeat the experiment, delete the recordings and run this as root: with `--record baseline` and
+`--record baseline-again`, then with `--foretell`, and then with `--record` for each change. Each
+recording takes 30 to 35 minutes.
 """
 
 import argparse

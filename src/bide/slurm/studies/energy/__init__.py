@@ -1,1 +1,1 @@
-"""The energy, cost and CO2 of each scenario. See `docs/energy.md`."""
+"""The energy, cost and CO2 of each scenario. See `docs/whatif.md`."""
