@@ -67,6 +67,15 @@ def test_a_log_that_needs_options_or_odd_names_is_rewritten_with_the_same_jobs(f
     assert read.jobs["recorded_start"].equals(frame["start"], check_names=False)
 
 
+def test_a_calibrated_folder_asks_for_no_export_of_what_the_log_did_not_show(cli, frame):
+    frame.head(84).write_csv("jobs.csv")
+    assert cli("calibrate", "jobs.csv", "--out", "site").status == 0
+    assumed = cli("describe", "site", "--json").json["site"]["assumed"]
+    for part in ("outages", "reservations"):
+        assert assumed[part].startswith(f"'bide calibrate' found no {part} in the log")
+    assert [text for text in assumed.values() if "Export" in text] == []
+
+
 def test_what_was_given_is_kept_with_what_is_not_modelled(tmp_path):
     (tmp_path / "slurm.conf").write_text(
         "PriorityWeightAge=77\nAccountingStorageEnforce=limits\nTopologyPlugin=topology/tree\n"

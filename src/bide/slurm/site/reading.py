@@ -224,11 +224,19 @@ def _with_known_qos(partition: Partition, qos: Mapping[str, Record]) -> Partitio
 
 
 def _missing_files(files: SiteFiles) -> Iterator[tuple[str, str]]:
+    """Yield what stands in for each missing file. Calibration writes no file that has no rows."""
+    is_calibrated = INFERRED in files.notes.get("Assumed", {})
     for kind, (name, stand_in, command) in _STAND_INS.items():
         if kind == "associations" and files.of("shares"):
             stand_in = "No account or user has a limit, and their shares are those of sshare"
-        if kind not in files.records:
+        if kind in files.records:
+            continue
+        if not is_calibrated:
             yield name, f"{stand_in}. Export the {name} with '{command}'."
+        elif kind == "shares":  # Usage is never inferred.
+            yield name, f"{stand_in}."
+        else:
+            yield name, f"'bide calibrate' found no {name} in the log, so the site has none."
 
 
 def _missing_facts(
