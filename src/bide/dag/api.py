@@ -125,7 +125,9 @@ def size(
     shared = {"jobs": jobs, "arrivals": arrivals, "mix": mix, "move_cost": move_cost}
     scenarios = scenarios_of(workload, EXECUTORS, interarrival, episodes not in (None, 1), **shared)
     found = size_pool(scenarios, goal, asked, margin, price, episodes, out, seed, threads, progress)
-    return frame_of(found.rows())
+    return frame_of(found.rows()).cast(  # These columns are all null if no pool meets the target.
+        {"executors": pl.Int64, "spark_settings": pl.String, "fairscheduler_xml": pl.String}
+    )
 
 
 def save_description(found: Description, report: Report, progress: Progress) -> None:
