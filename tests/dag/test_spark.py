@@ -5,6 +5,7 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
+import polars as pl
 import pytest
 
 import bide
@@ -186,7 +187,13 @@ def test_size_gives_whole_executors_their_cost_and_settings(cli, saved, tmp_path
     settings = dict(map(str.split, (tmp_path / "out" / "pool.conf").read_text().splitlines()))
     assert (settings["spark.executor.instances"], settings["spark.executor.cores"]) == ("2", "4")
     assert bide.dag.size(path, 20, "spark-fifo")["executors"][0] == 12  # 20 s leaves no margin
-    assert "No pool gives a mean JCT of 9.00 s" in cli("dag", "size", path, "--target", 9).out
+    assert ran.out.startswith("For a mean JCT of 22.0 s, the smallest pool is 8 cores")
+    assert cli("dag", "size", path, "--target", 9).out.startswith(
+        "No pool gives a mean JCT of 9.00 s"
+    )
+    unmet, met = (bide.dag.size(path, target, price=36).schema for target in (9, 22))
+    assert unmet == met
+    assert (unmet["executors"], unmet["fairscheduler_xml"]) == (pl.Int64, pl.String)
     only = bide.dag.size(path, "max=1m", "fifo")
     assert only["executors", "chosen", "spark_settings"].row(0) == (4, False, None)
     dynamic = bide.dag.size(path, 40, "spark-fifo,idle=30")["spark_settings"][0]

@@ -57,6 +57,18 @@ def test_a_model_stands_beside_the_best_simple_policies(cli, frugal):
     assert "on as many workers" in cli("tasks", "compare", "synthetic", "-p", frugal.label).out
 
 
+@pytest.mark.parametrize(
+    ("weight", "unit"), [("weight", "units of weight"), ("seconds", "s"), ("time_ms", "ms")]
+)
+def test_the_answer_comes_first_with_its_unit(cli, tmp_path, weight, unit):
+    (path := tmp_path / "two.dot").write_text(
+        f"digraph {{ a [{weight}=3]; b [{weight}=4]; a -> b }}"
+    )
+    for command in ("plan", "compare"):
+        first = cli("tasks", command, path, "-p", "eft", "--dispatch-cost", 0).out.splitlines()[0]
+        assert re.search(f"1 worker.* finishes after 7 {unit}[,.]", first)
+
+
 def test_plan_run_record_and_plan_again(cli, dot):
     (planned,) = cli("tasks", "plan", *SMALL, "--out", "p.csv", "--json").json["results"]
     ways = (["--plan", "p.csv"], [], ["-p", "random"], ["-p", "steal,cap=1"])
@@ -131,7 +143,10 @@ def test_the_other_reports_of_a_single_task(tmp_path, weight):
     for report, words in (
         (lambda: bide.tasks.describe(graph, report=page), "1 task in 1 level"),
         (lambda: bide.tasks.plan(graph, report=page), "It takes 1 worker"),
-        (lambda: bide.tasks.compare(graph, report=page), "uses least: 1 worker"),
+        (
+            lambda: bide.tasks.compare(graph, report=page),
+            "needs the fewest workers: it uses 1 worker",
+        ),
         (lambda: bide.tasks.run(graph, str, report=page), "1 task ran on 1 worker"),
     ):
         report()

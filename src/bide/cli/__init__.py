@@ -1,53 +1,28 @@
 """The command line. Nothing else in bide prints.
 
 A command is a function that parses its arguments, calls a study and prints a view. Cyclopts
-derives its flags and its help from the function's signature and docstring.
+derives its flags, and their help, from the function's signature and docstring.
 
-This package and each group of commands below it list their commands in `COMMANDS`, as
-name: ("module:function", summary). A module is imported only when one of its commands runs, so
-that `bide --help` loads neither Polars nor Numba.
+`commands`, and each package of commands below this one, list their commands with the text that
+opens their help. A command's module is imported only when it runs, so that `bide --help` loads
+neither Polars nor Numba.
 """
 
-from cyclopts import App, Parameter
+from inspect import cleandoc
 
-from bide.cli import dag, slurm, tasks
+from cyclopts import App, Group, Parameter
+
+from bide.cli import commands, dag, slurm, tasks
+from bide.cli.help_page import OTHER, Command, Formatter
 from bide.common.version import __version__
-
-COMMANDS = {
-    "demo": ("demo:demo", "Why users wait on a made-up Slurm site, and what to change."),
-    "diagnose": ("diagnose:diagnose", "Why jobs waited, from the record alone."),
-    "calibrate": ("calibrate:calibrate", "Infer a Slurm site from a log, and write its files."),
-    "whatif": ("whatif:whatif", "What a change to a Slurm site would do to the waits."),
-    "size": ("size:size", "Which nodes to buy for a Slurm site, for a budget or a target."),
-    "advise": (
-        "advise:advise",
-        "From a log to one recommendation, judged on jobs that it has not seen.",
-    ),
-    "verify": ("verify:verify", "Whether a change that you made to a Slurm site helped."),
-    "describe": ("batch:describe", "What is in a log, and what cleaning did to it."),
-    "replay": ("batch:replay", "Replay a log under one policy."),
-    "compare": ("batch:compare", "Many policies side by side."),
-    "train": ("train:command", "Train a learned scheduler on a log."),
-    "explain": ("batch:explain", "What a model has learned."),
-    "sweep": ("sweep:command", "A grid of logs, policies, loads and seeds, here or on a cluster."),
-    "reproduce": (
-        "reproduce:command",
-        "Rerun one of the five papers, with a verdict on each claim.",
-    ),
-    "check": ("batch:check", "Is a schedule, from any program, valid for a log?"),
-    "generate": ("quick:generate", "Write a synthetic log."),
-    "policies": ("quick:policies", "Every discipline, order and option."),
-}
-_GROUPS = {
-    "dag": (dag.COMMANDS, "Staged jobs on a pool of executors."),
-    "tasks": (tasks.COMMANDS, "One task graph on few workers."),
-    "slurm": (slurm.COMMANDS, "Work with a live Slurm."),
-}
 
 app = App(
     name="bide",
-    help="Find a better scheduler for a real workload, and prove it on jobs it has not seen.",
-    help_epilogue="Any command also saves its tables with --tables FILE.tex or FILE.md.",
+    help=cleandoc(commands.HELP),
+    help_epilogue="To save a command's tables too, add --tables FILE.tex or --tables FILE.md.",
+    help_format="plaintext",
+    help_formatter=Formatter(),
+    group_parameters=Group.create_default_parameters("Options"),
     version=__version__,
     default_parameter=Parameter(negative=()),
     result_action="return_value",
@@ -57,13 +32,44 @@ app = App(
 )
 
 
-def _register(group: App, package: str, commands: dict[str, tuple[str, str]]) -> App:
-    for place, (name, (target, summary)) in enumerate(commands.items()):
-        group.command(f"{package}.{target}", name=name, help=summary, sort_key=place)
-    return group
+def _register(
+    parent: App, words: str, listed: dict[str, Command], group: Group | None = None
+) -> App:
+    """Add commands to `parent`. `words` are those that are typed before their names."""
+    package = ".".join([__name__, *words.split()[1:]])
+    for place, (name, command) in enumerate(listed.items()):
+        parent.command(
+            f"{package}.{command.target}",
+            name=name,
+            help=cleandoc(command.help),
+            usage=" ".join(filter(None, [words, name, command.usage, "[OPTIONS]"])),
+            group=group,
+            sort_key=place,
+        )
+    return parent
 
 
-_register(app, __name__, COMMANDS)
-for _name, (_commands, _summary) in _GROUPS.items():
-    _group = App(name=_name, help=_summary, sort_key=len(COMMANDS))
-    app.command(_register(_group, f"{__name__}.{_name}", _commands))
+_SITE, _LOG, _RESEARCH, _GRAPHS = (
+    Group(title, sort_key=place)
+    for place, title in enumerate(
+        ("For a Slurm site", "For any job log", "For research", "For Spark and task graphs")
+    )
+)
+_register(app, "bide", commands.FOR_A_SITE, _SITE)
+_register(app, "bide", commands.FOR_A_LOG, _LOG)
+_register(app, "bide", commands.FOR_RESEARCH, _RESEARCH)
+for _name, _package, _group in (
+    ("slurm", slurm, _SITE),
+    ("dag", dag, _GRAPHS),
+    ("tasks", tasks, _GRAPHS),
+):
+    _parent = App(
+        name=_name,
+        help=cleandoc(_package.HELP),
+        group=_group,
+        group_parameters=app.group_parameters,
+        sort_key=len(commands.FOR_A_SITE),
+    )
+    app.command(_register(_parent, f"bide {_name}", _package.COMMANDS))
+for _flag in (*app.help_flags, *app.version_flags):
+    app[_flag].group = OTHER

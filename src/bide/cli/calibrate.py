@@ -1,12 +1,13 @@
 """The command `bide calibrate`."""
 
 import shlex
+from dataclasses import dataclass
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from bide.cli import options, terminal
-from bide.cli.selection import WHOLE_LOG, Selection, without_names
+from bide.cli.selection import RecordSelection, without_names
 from bide.common.arguments import parse_part
 from bide.common.errors import InputError
 from bide.render.report import SAFE_TO_SHOW, Report
@@ -14,11 +15,19 @@ from bide.slurm.studies import calibrate as study
 from bide.slurm.views import calibrate as view
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Jobs(RecordSelection):
+    part: Annotated[str, Parameter(show=False), SAFE_TO_SHOW] = "0:1"  # refused in favour of --fit
+
+
+_ALL_JOBS = _Jobs()
+
+
 def calibrate(
     *log: options.Log,
     out: str | None = None,
     fit: Annotated[str | None, SAFE_TO_SHOW] = None,
-    jobs: Selection = WHOLE_LOG,
+    jobs: _Jobs = _ALL_JOBS,
     output: Annotated[options.ReportFlags, Parameter(name="*")] = options.NO_REPORT,
     json: options.Json = False,
 ) -> None:
@@ -27,9 +36,12 @@ def calibrate(
     Parameters
     ----------
     out
-        Write the site and a copy of the log to this folder, which then goes wherever a log does.
+        Write the site's files and a copy of the log to this folder, which other commands then take
+        in place of the log. Without it, nothing is written.
     fit
-        A:B. Fit the site on the jobs from fraction A to fraction B, and not on all of them.
+        Fit the site on the jobs from fraction A to fraction B, like 0:0.5, and check it on the
+        later ones. By default a fit on the first half is checked, and the folder is fitted on all
+        the jobs.
     """
     for flag, value in (("--load", jobs.load), ("--exact-requests", jobs.exact_requests)):
         if value:

@@ -19,12 +19,14 @@ from bide.slurm.views import advice as view
 _NODES, _JOBS, _EFFORT = 20, 12_000, 250  # The README has the same example.
 
 
-def demo(
-    *, seed: options.Seed = 0, threads: options.Threads = None, json: options.Json = False
-) -> None:
+def demo(*, seed: options.Seed = 0, threads: options.Threads = None, json: bool = False) -> None:
     """Make up a Slurm site, and say why its users wait and what to change.
 
-    With --json, advise on one generated pool of processors instead, as `bide.demo()` does.
+    Parameters
+    ----------
+    json
+        Advise on a made-up log for one pool of processors instead, as bide.demo() does, and print
+        the result as JSON.
     """
     thread_count(threads)
     if json:
@@ -55,6 +57,6 @@ def _story(why: str, advice: SiteAdvice) -> Iterator[Part]:
     for row in found.worth_doing[-1:]:
         yield from (plain(each, "green") for each in row["diff"] if each.startswith("+"))
         if row["steer"]:
-            yield plain(shlex.join(row["steer"]), "code")
+            yield from (plain(shlex.join(row["steer"]), "code"), view.STEERING_TERMS)
     yield from (GAP, plain("Now try your own site, for all the steps and how to undo them:"))
     yield plain("bide slurm export --out site/ && bide diagnose site && bide advise site", "code")

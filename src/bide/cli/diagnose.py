@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from bide.api.diagnosis import save_report
 from bide.cli import options, terminal
-from bide.cli.selection import WHOLE_LOG, Selection
+from bide.cli.selection import WHOLE_RECORD, RecordSelection
 from bide.common.arguments import names_in, parse_part
 from bide.common.errors import InputError, require_name
 from bide.render.report import SAFE_TO_SHOW
@@ -21,18 +21,18 @@ def diagnose(
     *log: options.Log,
     job: str | None = None,
     by: Annotated[list[str] | None, SAFE_TO_SHOW] = None,
-    jobs: Selection = WHOLE_LOG,
+    jobs: RecordSelection = WHOLE_RECORD,
     output: Annotated[options.ReportFlags, Parameter(name="*")] = options.NO_REPORT,
     json: options.Json = False,
 ) -> None:
-    """Say why jobs waited, from the record alone. What the site's files do not say is inferred.
+    """Say why jobs waited, from the record alone.
 
     Parameters
     ----------
     job
-        Tell the recorded story of the job with this id.
+        Explain the wait of the one job with this id.
     by
-        Also show the waits by qos, account, user or month. Takes a list.
+        Also break the waits down by any of qos, account, user and month, separated by commas.
     """
     for name in names_in(by):
         require_name("breakdown", name, GROUPINGS)

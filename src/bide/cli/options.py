@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from cyclopts import Group, Parameter
+from cyclopts import Parameter
 
+from bide.cli.help_page import JOBS, OTHER, OUTPUT
 from bide.cli.terminal import ARGUMENTS
 from bide.common.errors import InputError, in_users_code, quote
 from bide.io.sources import open_binary
@@ -24,36 +25,61 @@ Number = TypeVar("Number")
 Log = Annotated[
     str,
     Parameter(
-        help="A job log: from sacct or PBS, SWF, a table or a Batsim workload. "
-        "Several files or a folder make one log, and - is standard input. "
-        "A folder from bide slurm export also brings its site."
+        help="A site's folder from 'bide slurm export', or a job log: the output of sacct, a PBS "
+        "log, an SWF file, a table or a Batsim workload. Several files or a folder of them make "
+        "one log, and - is standard input."
     ),
 ]
-Json = Annotated[bool, Parameter(help="Print one JSON document instead of tables.")]
-Seed = Annotated[int, Parameter(help="Seed of everything random."), SAFE_TO_SHOW]
+SiteLog = Annotated[
+    str,
+    Parameter(
+        name="SITE",
+        help="A site's folder, from 'bide slurm export' or 'bide calibrate'. A job log will also "
+        "do, with --site.",
+    ),
+]
+Json = Annotated[
+    bool, Parameter(help="Print one JSON document instead, with times in seconds.", group=OUTPUT)
+]
+Seed = Annotated[int, Parameter(help="The seed of every random choice.", group=OTHER), SAFE_TO_SHOW]
 Threads = Annotated[
     int | None,
-    Parameter(help=f"The most threads to use. By default one per CPU, up to {DEFAULT_THREAD_CAP}."),
+    Parameter(
+        help=f"The most threads to use. Default: one per CPU, up to {DEFAULT_THREAD_CAP}.",
+        group=OTHER,
+    ),
     SAFE_TO_SHOW,
 ]
 Windows = Annotated[
     str | None,
-    Parameter(help="KxL: K random runs of L consecutive jobs, each on an empty machine."),
+    Parameter(
+        help="Replay K random windows of L consecutive jobs, like 50x256, and average the figures. "
+        "Without a site, each window starts on an empty machine.",
+        group=JOBS,
+    ),
     SAFE_TO_SHOW,
 ]
 Plugins = Annotated[
     list[str] | None,
-    Parameter(help="A Python file with policies of your own, which specs can then name."),
+    Parameter(
+        help="Run this Python file first, so that specs can name the policies that it defines. "
+        "Repeat it for each file.",
+        group=OTHER,
+    ),
 ]
-TRIM = Parameter(help="Leave this fraction of the first and the last jobs out of the figures.")
+TRIM = Parameter(
+    help="Leave this fraction of the jobs at each end of the log out of the figures, like 0.05. "
+    "They are still replayed.",
+    group=JOBS,
+)
 Trim = Annotated[float, TRIM, SAFE_TO_SHOW]
 
 
-@Parameter(name="*", group=Group("A report", sort_key=3))
+@Parameter(name="*", group=OUTPUT)
 @dataclass(frozen=True, kw_only=True)
 class ReportFlags:
     report: str | None = None
-    """Write one HTML file, with charts, that works offline."""
+    """Also write a report with charts, as one HTML file that works offline."""
     charts: str | None = None
     """Save the report's charts in this folder, as PNG, SVG and PDF."""
 

@@ -29,24 +29,23 @@ def generate(
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
-    """Write a synthetic log, with users, daily cycles, bursts and over-estimated requests.
-
-    Or write the folder of a whole Slurm site, with its nodes, partitions, limits and jobs.
+    """Write a synthetic log, or the folder of a synthetic Slurm site.
 
     Parameters
     ----------
     out
-        The file: .swf, with .gz, .bz2, .xz or .zst to compress it. Or a site's folder, like site/.
+        A folder for a site, like site/, or a file for a log, like jobs.swf. Add .gz, .bz2, .xz or
+        .zst to compress a log.
     jobs
-        How many jobs.
+        The number of jobs.
     procs
-        The machine's size, for a file. By default 128.
+        The number of processors, for a log. Default: 128.
     nodes
-        The site's size, from 10 to 5000, for a folder. By default 40.
+        The number of nodes, from 10 to 5000, for a site. Default: 40.
     users
-        How many users. By default 60, and on a site a number that suits its size.
+        The number of users. Default: 60 for a log, and for a site a number that suits its size.
     utilization
-        The share of the machine's time that the jobs ask to use.
+        The fraction of the machine's time that the jobs would use.
     """
     if nodes is not None or names_a_folder(out):
         if procs is not None or out.lower().endswith(LOG_SUFFIXES):
@@ -92,7 +91,7 @@ def _generate_site(
         terminal.show_json(settings=settings, out=out, jobs=jobs, nodes=nodes)
     else:
         size = f"a generated site of {counted(nodes, 'node')}, and {counted(jobs, 'job')}"
-        next_step = f"Next: bide replay {shlex.quote(out)}"
+        next_step = f"Next: bide diagnose {shlex.quote(out)}"
         terminal.show([plain(f"Wrote {out}: {size}."), plain(next_step, "dim")])
 
 

@@ -22,13 +22,16 @@ def command(
     Parameters
     ----------
     paper
-        schedinspector, irls, guarantees, idle-slots or task-dqn.
+        One of guarantees (backfilling with promised start times), schedinspector (learning when a
+        job should wait), irls (learning which job to start), idle-slots (idling in Spark) and
+        task-dqn (task graphs on few workers).
     data
-        A folder with the paper's logs or graphs, at any depth. A missing file is named.
+        A folder with the paper's logs or graphs, at any depth. bide does not ship them. If one is
+        missing, the error says where to get it.
     out
-        A folder for the report, which also keeps the models for a rerun. bide-PAPER by default.
+        The folder for the report and the trained models. Default: bide-PAPER.
     quick
-        Train and judge far less, to end within minutes.
+        Train and judge far less, so as to end within minutes. Do not cite these verdicts.
     """
     request = Request(paper, data, out, quick, seed, threads, page.report, page.charts)
     try:

@@ -1,10 +1,12 @@
-"""Tells the user how to resume when a training command is interrupted."""
+"""What the training commands all tell the user: how to resume, and not to trust validation."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from bide.io.writing import check_writable
+
+FLATTERS = "The validation figure was used to choose the epoch, so it flatters the model."
 
 
 @contextmanager

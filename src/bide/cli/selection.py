@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from itertools import pairwise
 from typing import Annotated, Any, TypeVar, get_args, get_type_hints
 
-from cyclopts import Group, Parameter
+from cyclopts import Parameter
 
 from bide.batch.agents.model import Model
 from bide.batch.policy.spec import Policy, is_built_in_spec, parse_policy
@@ -25,6 +25,7 @@ from bide.batch.workload.jobs import Workload
 from bide.batch.workload.on_site import needs_pool, notes_of
 from bide.batch.workload.scope import Scope
 from bide.cli import app
+from bide.cli.help_page import JOBS, OUTPUT, POOL, READING
 from bide.cli.options import ReportFlags, numbers, one_or_several
 from bide.cli.terminal import ARGUMENTS
 from bide.common.arguments import names_in, parse_part
@@ -41,7 +42,8 @@ from bide.slurm.studies.inferred import read_inputs
 from bide.slurm.studies.reading import hinting_at_site, read_on_site, site_folders, timezone_of
 from bide.slurm.studies.workload import POOL_OPTIONS, refuse_on_site
 
-_READING = Parameter(group=Group("How to read a site's file", sort_key=1))
+_POOL, _READING = Parameter(group=POOL), Parameter(group=READING)
+_REFUSED = Parameter(show=False)  # still parsed, so that the error can say what to do instead
 Each = TypeVar("Each")  # a policy, a model, an agent or a training
 
 _NO_LOG = "name a job log: a file, several files or a folder. See --help."
@@ -52,46 +54,57 @@ OnePolicy = Annotated[str | None, Parameter(alias="-p"), _POLICY_IS_SAFE]
 Policies = Annotated[list[str] | None, Parameter(alias="-p"), _POLICY_IS_SAFE]
 By = Annotated[
     list[str] | None,
-    Parameter(help=f"Break waits down by any of these: {', '.join(GROUPINGS)}."),
+    Parameter(
+        help=f"Also break the waits down by any of {', '.join(GROUPINGS)}, separated by commas. "
+        "Width is a job's size, and request is its time limit."
+    ),
     SAFE_TO_SHOW,
 ]
 
 
-@Parameter(name="*", group=Group("Which jobs, on which machine", sort_key=0))
+@Parameter(name="*", group=JOBS)
 @dataclass(frozen=True, kw_only=True)
 class Selection:
     site: str | None = None
-    """A folder of Slurm's files, or a slurm.conf. The jobs then run on its nodes, by its rules."""
-    procs: Annotated[list[str] | None, SAFE_TO_SHOW] = None
-    """The machine's size, in place of the log's. compare, replay and sweep take a list: 128,160."""
+    """The site that the log's jobs ran on: a folder of Slurm's files, or a slurm.conf. An exported
+    or calibrated folder needs no --site."""
+    procs: Annotated[list[str] | None, _POOL, SAFE_TO_SHOW] = None
+    """The number of processors, in place of the log's. compare, replay and sweep take several, like
+    128,160."""
     load: Annotated[list[str] | None, SAFE_TO_SHOW] = None
-    """Divide the gaps between arrivals by this. compare, replay and sweep take a list: 1,1.1."""
-    partition: list[str] | None = None
-    """Only the jobs of these partitions or queues. Takes a list."""
+    """Make the jobs arrive this many times as fast, like 1.2. compare, replay, sweep and whatif
+    take several, like 1,1.2. Default: 1."""
+    partition: Annotated[list[str] | None, _POOL] = None
+    """Use only the jobs of these partitions or queues, separated by commas."""
     since: Annotated[str | None, SAFE_TO_SHOW] = None
-    """Only jobs that arrive at or after this: a date like 2024-03-01, or a time like 30d."""
+    """Use only the jobs that arrive at or after this date, like 2024-03-01, or this long into the
+    log, like 30d."""
     until: Annotated[str | None, SAFE_TO_SHOW] = None
-    """Only jobs that arrive before this."""
+    """Use only the jobs that arrive before this date or time."""
     part: Annotated[str, SAFE_TO_SHOW] = "0:1"
-    """A:B, the jobs from fraction A to fraction B of the cleaned log."""
-    resource: Annotated[str | None, SAFE_TO_SHOW] = None
-    """What a job's width counts: cpus (the default), nodes or gpus."""
-    slurm_config: str | None = None
-    """slurm.conf, or the output of scontrol show config. Its policy becomes the first baseline."""
-    downtime: str | None = None
-    """A file with rows of begin, end and processors out of service."""
+    """Use only the jobs from fraction A to fraction B of the log. The first half is 0:0.5."""
+    resource: Annotated[str | None, _POOL, SAFE_TO_SHOW] = None
+    """What a job's size is counted in: cpus, nodes or gpus. Default: cpus."""
+    slurm_config: Annotated[str | None, _POOL] = None
+    """Your slurm.conf, or the output of 'scontrol show config'. The policy that is nearest to it
+    becomes the baseline."""
+    downtime: Annotated[str | None, _POOL] = None
+    """A CSV file of times when processors are out of service, with rows of begin, end and
+    processors, like 30d,31d,all."""
     exact_requests: bool = False
-    """Replace each request by the true run time."""
-    anonymize: bool = False
-    """Replace the names of users, accounts, partitions, applications and files."""
+    """Replace each job's time limit by its true run time, which no real scheduler knows."""
+    anonymize: Annotated[bool, Parameter(group=OUTPUT)] = False
+    """Replace the names of users, accounts, partitions, applications and files in the output."""
     columns: Annotated[str | None, _READING] = None
-    """Which column is which, and its unit: submit=NAME,run=NAME:min. Without a header, list all."""
+    """Say which column holds which field, and in which unit, like
+    submit=queued_at,request=Timelimit:min. The field request is the time limit, run is the run
+    time, and procs is the CPUs. For a file without a header, list all its columns in order."""
     timezone: Annotated[str | None, _READING, SAFE_TO_SHOW] = None
-    """The zone of dates that give none, like Europe/Berlin."""
+    """The time zone of dates that give none, like Europe/Berlin."""
     dates: Annotated[str | None, _READING, SAFE_TO_SHOW] = None
-    """day-first, month-first, spreadsheet or seconds, where the file leaves it open."""
+    """How to read ambiguous dates: day-first, month-first, spreadsheet or seconds."""
     decimal: Annotated[str | None, _READING, SAFE_TO_SHOW] = None
-    """point or comma, where the file leaves it open."""
+    """The decimal mark of ambiguous numbers such as 1,500: point or comma."""
 
     @property
     def sizes(self) -> list[int]:
@@ -266,13 +279,42 @@ class Selection:
         return workload.with_exact_requests() if self.exact_requests else workload
 
 
-WHOLE_LOG = Selection()
+@dataclass(frozen=True, kw_only=True)
+class _OfSite(Selection):
+    """Leaves out of the help those flags that no command on a site takes."""
+
+    partition: Annotated[list[str] | None, _REFUSED] = None
+    slurm_config: Annotated[str | None, _REFUSED] = None
+    downtime: Annotated[str | None, _REFUSED] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SiteSelection(_OfSite):
+    """The flags of a command that replays a site."""
+
+    procs: Annotated[list[str] | None, _REFUSED, SAFE_TO_SHOW] = None
+    resource: Annotated[str | None, _REFUSED, SAFE_TO_SHOW] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordSelection(_OfSite):
+    """The flags of a command that reads what really happened, and infers what it must."""
+
+    procs: Annotated[list[str] | None, SAFE_TO_SHOW] = None
+    """The machine's CPUs, if neither the log's node lists nor the site's files give them."""
+    resource: Annotated[str | None, _READING, SAFE_TO_SHOW] = None
+    load: Annotated[list[str] | None, _REFUSED, SAFE_TO_SHOW] = None
+    exact_requests: Annotated[bool, _REFUSED] = False
+
+
+WHOLE_LOG, WHOLE_SITE, WHOLE_RECORD = Selection(), SiteSelection(), RecordSelection()
 
 
 @dataclass(frozen=True, kw_only=True)
 class BatchReportFlags(ReportFlags):
     span: Annotated[str | None, SAFE_TO_SHOW] = None
-    """FROM,TO of the Gantt chart: dates, or times like 30d,37d. The longest queue by default."""
+    """The time that the report's Gantt chart covers, as two dates or like 30d,37d. Default: up to a
+    week around the longest queue."""
 
     def of_jobs(self, jobs: Selection, inputs: Sequence[str]) -> BatchReport | None:
         """Return the report to write on these jobs, if any. It may not overwrite an input."""

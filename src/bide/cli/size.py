@@ -6,8 +6,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from bide.cli import terminal
-from bide.cli.options import NO_REPORT, Json, Log, ReportFlags, Seed, Threads
-from bide.cli.selection import WHOLE_LOG, By, Selection
+from bide.cli.options import NO_REPORT, Json, ReportFlags, Seed, SiteLog, Threads
+from bide.cli.selection import WHOLE_SITE, By, SiteSelection
 from bide.common.arguments import names_in
 from bide.common.errors import InputError
 from bide.render.report import SAFE_TO_SHOW
@@ -18,12 +18,12 @@ from bide.slurm.views import sizing as view
 
 
 def size(
-    *log: Log,
+    *log: SiteLog,
     offer: Annotated[list[str] | None, Parameter(json_list=False)] = None,
     budget: Annotated[str | None, SAFE_TO_SHOW] = None,
     target: Annotated[str | None, SAFE_TO_SHOW] = None,
     metric: Annotated[str | None, SAFE_TO_SHOW] = None,
-    jobs: Selection = WHOLE_LOG,
+    jobs: SiteSelection = WHOLE_SITE,
     report: Annotated[ReportFlags, Parameter(name="*")] = NO_REPORT,
     by: By = None,
     replays: Annotated[int | None, SAFE_TO_SHOW] = None,
@@ -31,21 +31,24 @@ def size(
     threads: Threads = None,
     json: Json = False,
 ) -> None:
-    """Which nodes to buy for a Slurm site, within a budget or to meet a target.
+    """Find the nodes to buy for a Slurm site, within a budget or to meet a target.
 
     Parameters
     ----------
     offer
-        NODE=PRICE: a node to copy, like c01=8000, or a new line, like "NodeName=big CPUs=64
-        RealMemory=1000000 Price=25000". Repeat it for each kind of node.
+        A kind of node that is for sale, with the price of one. Name a node to copy, like
+        cpu01=8000, or describe a new kind, like "NodeName=big CPUs=64 RealMemory=1000000
+        Price=25000". Repeat the flag for up to eight kinds.
     budget
-        The most to spend, like 300000 or 300k. The answer is the mix with the shortest wait.
+        The most to spend, in the currency of the offers, like 300000 or 300k.
     target
-        A wait to meet, like p90=4h. The answer is the cheapest mix that meets it.
+        A wait to meet: mean, median, p90 or max, and a duration. For example, p90=4h asks that nine
+        in ten jobs start within four hours.
     metric
-        The wait that a budget should shorten: mean (the default), median, p90 or max.
+        The wait that --budget should shorten: mean, median, p90 or max. Default: mean.
     replays
-        How often to replay the chosen mix, with arrivals moved by seconds. By default up to 20.
+        How many times to replay the chosen mix. Arrivals are moved by a few seconds in each replay,
+        to measure the effect of chance. Default: up to 20, and fewer if replays are slow.
     """
     settings = jobs.settings(seed)
     if len(jobs.loads) > 1:

@@ -32,19 +32,24 @@ from bide.render.parts import GAP, Part, plain, wrote
 from bide.workers.backend import Backend
 
 SOME_FAILED = 1  # the exit status when the sweep ran but at least one cell failed
-_WHERE = Group("Where it runs", sort_key=2)
+_WHERE = Group("Where it runs", sort_key=0)
 _BACKENDS = ("workers", "scheduler", "slurm")
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Jobs(options.OnlyTyped, Selection):
     part: str = "0:1"
-    """A:B, the jobs to judge on. With --train, all after --train-part by default."""
+    """Judge on the jobs from fraction A to fraction B of each log. With --train, the default is all
+    the jobs after --train-part."""
 
 
 def command(
     *log: Annotated[
-        str, Parameter(help="Job logs, each on its own. Or a TOML file with any of these flags.")
+        str,
+        Parameter(
+            help="Job logs or sites' folders, each of which is replayed on its own. A TOML file "
+            "may stand in their place, with logs = [...] and a key for any of the flags below."
+        ),
     ],
     out: str | None = None,
     policy: Annotated[list[str] | None, Parameter(alias="-p")] = None,
@@ -61,26 +66,33 @@ def command(
     page: options.ReportFlags = options.NO_REPORT,
     json: options.Json = False,
 ) -> int:
-    """Run a grid of logs, policies, loads and seeds into one table. Run it again to resume.
+    """Run a grid of logs, policies, loads and seeds into one table.
 
     Parameters
     ----------
     out
-        The folder for results.parquet, the finished cells and the models.
+        The folder for the table results.parquet, the finished cells and the models. It is required,
+        here or in the TOML file.
     policy
-        A spec or a model file. Repeat it for each policy. Without it, a set of good ones.
+        A spec such as easy:sjf, or a model file. Repeat the flag for each policy. The others are
+        compared with the first. Default: those of compare, unless --train is given.
     train
-        An agent to train for each log and seed, with any settings: 'irls starve=2d epochs=20'.
+        An agent to train for each log and seed, with any settings of 'bide train', like "irls
+        starve=2d epochs=20". Repeat the flag for each.
     train_part
-        A:B, the jobs to train on. The first half by default.
+        Train on the jobs from fraction A to fraction B of each log. Default: the first half, or all
+        before --part.
     seed
-        Seeds of the windows and the models. Takes a list or a range: 0,1,2 or 0-9.
+        The seeds that choose windows and train models, as a list like 0,1,2 or a range like 0-9.
+        Default: 0.
     workers
-        Local processes. By default one per CPU, up to 8.
+        The number of processes on this machine. Default: one per CPU, up to 8.
     scheduler
-        The address of a Dask scheduler, or its scheduler file, to run on its workers.
+        Run on the workers of a Dask scheduler, given by its address or its scheduler file. This
+        needs bide's cluster extra.
     slurm
-        Run in Slurm jobs: jobs=4,cores=8,memory=16G,time=2:00:00,partition=NAME,account=NAME.
+        Run in Slurm jobs, like jobs=4,cores=8,memory=16G,time=2:00:00,partition=NAME. The cores and
+        memory are those of each job. This needs bide's cluster extra.
     """
     flags: dict[str, Any] = {"out": out, "policy": policy, "train": train, "train_part": train_part}
     flags |= {"seed": seed, "windows": windows, "trim": trim, "plugin": plugin}

@@ -7,8 +7,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from bide.cli import terminal
-from bide.cli.options import NO_REPORT, Json, Log, ReportFlags, Seed, Threads
-from bide.cli.selection import WHOLE_LOG, By, Selection
+from bide.cli.options import NO_REPORT, Json, ReportFlags, Seed, SiteLog, Threads
+from bide.cli.selection import WHOLE_SITE, By, SiteSelection
 from bide.cli.user_rules import USUAL_RULES, UserRuleFlags
 from bide.common.arguments import names_in
 from bide.common.errors import Caveat
@@ -18,11 +18,11 @@ from bide.slurm.views import verify as view
 
 
 def verify(
-    *log: Log,
+    *log: SiteLog,
     before: str,
     changed: Annotated[str, SAFE_TO_SHOW],
     users: UserRuleFlags = USUAL_RULES,
-    jobs: Selection = WHOLE_LOG,
+    jobs: SiteSelection = WHOLE_SITE,
     report: Annotated[ReportFlags, Parameter(name="*")] = NO_REPORT,
     by: By = None,
     replays: Annotated[int | None, SAFE_TO_SHOW] = None,
@@ -30,16 +30,20 @@ def verify(
     threads: Threads = None,
     json: Json = False,
 ) -> None:
-    """Whether a change that you made to a Slurm site helped.
+    """Show whether a change that was made to a Slurm site helped.
 
     Parameters
     ----------
     before
-        The site as it was: its folder, its slurm.conf, or the old lines and sacctmgr commands.
+        The site as it was: its exported folder, its slurm.conf, or the lines of slurm.conf and
+        sacctmgr commands that would bring it back.
     changed
-        When the change took effect, like 2025-03-01 or 2025-03-01T14:00.
+        When the change took effect, like 2025-03-01 or 2025-03-01T14:00, or 30d for that long into
+        the log.
     replays
-        How often to replay each site, with arrivals moved by seconds. By default up to 5.
+        How many times to replay the old site and the new one. Arrivals are moved by a few seconds
+        in each replay, to measure the effect of chance. Default: up to 5, and fewer if replays are
+        slow.
     """
     settings = jobs.settings(seed)
     question = Question(

@@ -7,8 +7,8 @@ from cyclopts import Parameter
 
 from bide.cli import terminal
 from bide.cli.energy import NO_ENERGY, EnergyFlags
-from bide.cli.options import NO_REPORT, Json, Log, ReportFlags, Seed, Threads
-from bide.cli.selection import WHOLE_LOG, By, Selection
+from bide.cli.options import NO_REPORT, Json, ReportFlags, Seed, SiteLog, Threads
+from bide.cli.selection import WHOLE_SITE, By, SiteSelection
 from bide.cli.user_rules import USUAL_RULES, UserRuleFlags
 from bide.common.arguments import names_in
 from bide.render.report import SAFE_TO_SHOW
@@ -18,12 +18,12 @@ from bide.slurm.views import whatif as view
 
 
 def whatif(
-    *log: Log,
+    *log: SiteLog,
     change: Annotated[list[str] | None, Parameter(json_list=False)] = None,
     accurate: Annotated[list[str] | None, SAFE_TO_SHOW] = None,
     users: UserRuleFlags = USUAL_RULES,
     energy: EnergyFlags = NO_ENERGY,
-    jobs: Selection = WHOLE_LOG,
+    jobs: SiteSelection = WHOLE_SITE,
     report: Annotated[ReportFlags, Parameter(name="*")] = NO_REPORT,
     by: By = None,
     replays: Annotated[int | None, SAFE_TO_SHOW] = None,
@@ -31,17 +31,20 @@ def whatif(
     threads: Threads = None,
     json: Json = False,
 ) -> None:
-    """What a change to a Slurm site would do to the waits.
+    """Show what a change to a Slurm site would do to the waits.
 
     Parameters
     ----------
     change
-        Lines of slurm.conf and sacctmgr commands, a file of them, or another slurm.conf or site
-        folder. Repeat it for each scenario.
+        A change in Slurm's own words: lines of slurm.conf and sacctmgr commands, separated by
+        semicolons. It may also be a file of those, a whole slurm.conf, or a site's folder. Repeat
+        the flag to compare several changes.
     accurate
-        time or memory: a scenario in which users ask for little more than they use.
+        Give time or memory, to see what would happen if users asked for little more of it than
+        their jobs use.
     replays
-        How often to replay each scenario, with arrivals moved by seconds. By default up to 20.
+        How many times to replay each scenario. Arrivals are moved by a few seconds in each replay,
+        to measure the effect of chance. Default: up to 20, and fewer if replays are slow.
     """
     settings = jobs.settings(seed)
     question = Question(

@@ -31,15 +31,17 @@ class Kind(NamedTuple):
 
 POLICIES = {
     "fifo": Kind("FIFO", (), "The oldest job takes all the executors that it can use."),
-    "fair": Kind("FAIR", (), "As fifo, but a job gains executors only up to an equal share."),
-    "weighted-fair": Kind("FAIR", ("alpha",), "As fair, with shares that follow work."),
+    "fair": Kind("FAIR", (), "The oldest job goes first, but only up to an equal share."),
+    "weighted-fair": Kind("FAIR", ("alpha",), "Like fair, but a job's share depends on its work."),
     "sjf-cp": Kind(
-        "SJF", ("c", "beta"), "Least work left first, critical path first, up to a cap."
+        "SJF", ("c", "beta"), "The job with least work left goes first, up to a cap on executors."
     ),
     "idle-rule": Kind(
-        "SJF", ("c", "beta", "k"), "As sjf-cp, and a job with a long first stage waits."
+        "SJF", ("c", "beta", "k"), "Like sjf-cp, but a job with a long first stage waits."
     ),
-    "spark-fifo": Kind("SPARK", _DYNAMIC, "Spark's default: each free core to the oldest job."),
+    "spark-fifo": Kind(
+        "SPARK", _DYNAMIC, "Spark's default, which gives each free core to the oldest job."
+    ),
     "spark-fair": Kind(
         "SPARK", ("shared", *_DYNAMIC), "Spark's fair pools: the log's, or else one per query."
     ),
@@ -49,16 +51,26 @@ CLASSIC_POLICIES = tuple(name for name in POLICIES if name not in SPARK_POLICIES
 OPTIONS = {
     "alpha": Option(-5, 5, "Shares are in proportion to work^alpha."),
     "c": Option(1e-9, 1e12, "A job is capped at c·(work ÷ 1000 s)^beta executors."),
-    "beta": Option(-2, 2, "How the cap grows with work."),
-    "k": Option(0, IDLE_BLOCKS, "The wait, in tenths of the first stage's length.", whole=True),
+    "beta": Option(-2, 2, "The exponent with which that cap grows with a job's work."),
+    "k": Option(
+        0,
+        IDLE_BLOCKS,
+        "How long such a job waits, in tenths of its first stage's length.",
+        whole=True,
+    ),
     "shared": Option(0, 1, "1 puts all queries in the default pool, in FAIR mode.", whole=True),
     "dynamic": Option(0, 1, "1 turns on dynamic allocation, as do the options below.", whole=True),
     "cores": Option(1, 10_000, "The cores of a Spark executor: the log's, or 1.", whole=True),
-    "startup": Option(0, 1e6, "The seconds that one takes to start: the log's, or 5."),
+    "startup": Option(0, 1e6, "The seconds that an executor takes to start: the log's, or 5."),
     "min": Option(0, 10_000, "The fewest Spark executors, 0 by default.", whole=True),
     "initial": Option(0, 10_000, "The Spark executors at the start, min by default.", whole=True),
-    "idle": Option(0, 1e6, "The seconds until an idle one leaves, 60 by default.", whole=True),
-    "backlog": Option(1, 1e6, "The seconds that tasks wait for more, 1 by default.", whole=True),
+    "idle": Option(0, 1e6, "The seconds until an idle executor leaves, 60 by default.", whole=True),
+    "backlog": Option(
+        1,
+        1e6,
+        "The seconds that tasks wait before more executors are asked for, 1 by default.",
+        whole=True,
+    ),
     "ratio": Option(1e-6, 1, "The share of the tasks that cores are asked for, 1 by default."),
 }
 _GREEK = {"α": "alpha", "β": "beta"}

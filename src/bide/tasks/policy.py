@@ -19,17 +19,21 @@ class Kind(NamedTuple):
 
 
 POLICIES = {
-    "random": Kind("Any worker, uniformly.", sees_weights=False),
-    "round-robin": Kind("Each worker in turn.", sees_weights=False),
-    "least-loaded": Kind("The worker that is free first."),
-    "eft": Kind("The earliest finish, transfer time included."),
-    "affinity": Kind("The lowest finish + penalty × transfer.", ("cap", "penalty")),
-    "steal": Kind("The heaviest parent's worker. Idle workers steal."),
-    "heft": Kind("Fixed before the run, longest path first."),
+    "random": Kind("Each task goes to a random worker.", sees_weights=False),
+    "round-robin": Kind("Tasks go to the workers in turn.", sees_weights=False),
+    "least-loaded": Kind("Each task goes to the worker that will be free first."),
+    "eft": Kind("Each task goes where it would finish first, counting transfers."),
+    "affinity": Kind(
+        "Like eft, but it avoids transfers by adding a penalty for them.", ("cap", "penalty")
+    ),
+    "steal": Kind("Each task goes to its heaviest parent's worker, and idle workers steal tasks."),
+    "heft": Kind("All tasks are placed before the run, those on the longest path first."),
 }
 OPTIONS = {
     "cap": Option(1, MAX_WORKERS, "Use only the first N workers.", whole=True),
-    "penalty": Option(0, MAX_COST, f"How much a transfer is shunned, {PENALTY} by default."),
+    "penalty": Option(
+        0, MAX_COST, f"The penalty, as a multiple of the transfer time: {PENALTY} by default."
+    ),
 }
 
 

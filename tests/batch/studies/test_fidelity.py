@@ -61,6 +61,17 @@ def test_a_match_on_an_inferred_site_is_said_to_flatter_it(log):
     assert "expect a poorer match" in str([*trust(found | {"inferred": True})])
 
 
+def test_a_poor_verdict_on_equal_means_gives_its_other_grounds(log):
+    found = bide.fidelity(recorded_under(log, "easy")).row(0, named=True)
+    assert "means are near" not in str([*trust(found)])
+    rough = found | {"verdict": "rough", "periods_alike": 1}
+    assert (
+        f"within a factor of two in 1 of {len(found['periods'])} weeks" in [*trust(rough)][1].text
+    )
+    doubled = found["replayed"] | {"mean": 2 * found["recorded"]["mean"]}
+    assert "means are near" not in str([*trust(rough | {"replayed": doubled})])
+
+
 def test_the_moving_mean_is_over_every_window_of_two_weeks(log):
     gap = pl.when(pl.int_range(pl.len()) > len(log) // 2).then(3 * WEEK).otherwise(0)
     site = recorded_under(

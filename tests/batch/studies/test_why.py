@@ -57,7 +57,12 @@ def test_on_the_command_line(cli, tmp_path, model):
     told = cli("replay", tmp_path / "log.swf", "--why", 3, "--json").json["why"]
     assert (told["job"]["wait"], told["behind"], told["passed_by"]) == (148, [2], [4])
     out = cli("replay", tmp_path / "log.swf", "--why", 3).out
-    for words in ("behind job 2", "passed by job 4", "held back for 78 s", "(job 2 was the head)"):
+    for words in (
+        "behind job 2",
+        "passed by job 4",
+        "held back for 78 s",
+        "(job 2 had the highest priority)",
+    ):
         assert words in out
     assert "started at once" in cli("replay", tmp_path / "log.swf", "--why", 1).out
     assert "rejected" in cli("replay", tmp_path / "log.swf", "--why", 2, "-p", model.label).out

@@ -14,18 +14,19 @@ from bide.common.errors import InputError, quote
 Class = TypeVar("Class", bound=type)
 
 DISCIPLINES = {
-    "strict": "Start jobs in order until one does not fit.",
-    "easy": "As strict, then start later jobs that do not delay the first blocked one.",
-    "fattened": "As easy, and one job may delay each head by less than the mean wait.",
-    "conservative": "Promise each job a start. After an early end, move jobs up by booked time.",
-    "pc": "Promise each job a start. After an early end, move jobs up in the order.",
-    "dc": "As pc, but leave holes open until a job can start, or a newcomer could take them.",
+    "strict": "Start jobs in order, and stop at the first that does not fit. Never backfill.",
+    "easy": "Start jobs in order, and backfill those that do not delay the highest-priority job.",
+    "fattened": "Like easy, but one job may delay the highest-priority job by under the mean wait.",
+    "conservative": "Promise every job a start time, and backfill only if no promise is broken.",
+    "pc": "Promise every job a start time. When a job ends early, move jobs up in order.",
+    "dc": "Promise every job a start time. When a job ends early, keep the gap for jobs that come "
+    "first in order.",
 }
 """The disciplines of one pool of processors."""
 
 SLURM = "slurm"
 SITE_DISCIPLINES = {
-    SLURM: "With --site: the site's own scheduler. An order steers it through SiteFactor.",
+    SLURM: "A Slurm site's own scheduler. An order sets the priorities through SiteFactor.",
 }
 
 

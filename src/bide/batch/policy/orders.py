@@ -3,9 +3,9 @@
 The engine calls built-in orders and users' own in the same way, through the address of their
 machine code. A new order therefore needs no new compilation of the engine.
 
-The docstring of a built-in order is its help. In the formulas, r is the predicted run time, n the
-number of processors, s the submit time and w the wait so far. The constants of f1 to f4 are those
-published for these four learned orders.
+The docstring of a built-in order is its help, in which a job's "limit" is its time limit, or its
+predicted run time under `predict`. The constants of f1 to f4 are those published for these four
+learned orders.
 """
 
 import inspect
@@ -109,37 +109,37 @@ def lcfs(job: Job) -> float:
 
 
 def sjf(job: Job) -> float:
-    """Shortest request first."""
+    """Shortest time limit first."""
     return job.predicted
 
 
 def ljf(job: Job) -> float:
-    """Longest request first."""
+    """Longest time limit first."""
     return -job.predicted
 
 
 def narrowest(job: Job) -> float:
-    """Fewest processors first."""
+    """Fewest CPUs first."""
     return job.procs
 
 
 def widest(job: Job) -> float:
-    """Most processors first."""
+    """Most CPUs first."""
     return -job.procs
 
 
 def saf(job: Job) -> float:
-    """Smallest area first: r·n."""
+    """Smallest jobs first, by CPUs × time limit."""
     return job.predicted * job.procs
 
 
 def laf(job: Job) -> float:
-    """Largest area first: −r·n."""
+    """Largest jobs first, by CPUs × time limit."""
     return -job.predicted * job.procs
 
 
 def srf(job: Job) -> float:
-    """Smallest ratio first: r / n."""
+    """Short jobs with many CPUs first, by time limit ÷ CPUs."""
     return job.predicted / job.procs
 
 
@@ -149,38 +149,38 @@ def _log_submit(job: Job) -> float:
 
 
 def f1(job: Job) -> float:
-    """log10(r)·n + 870·log10(s)."""
+    """Small and early jobs first, by log10(limit)·CPUs + 870·log10(submit time)."""
     return math.log10(job.predicted) * job.procs + 870 * _log_submit(job)
 
 
 def f2(job: Job) -> float:
-    """√r·n + 25600·log10(s)."""
+    """Small and early jobs first, by √limit·CPUs + 25600·log10(submit time)."""
     return math.sqrt(job.predicted) * job.procs + 25600 * _log_submit(job)
 
 
 def f3(job: Job) -> float:
-    """r·n + 6.86e6·log10(s)."""
+    """Small and early jobs first, by limit·CPUs + 6.86e6·log10(submit time)."""
     return job.predicted * job.procs + 6.86e6 * _log_submit(job)
 
 
 def f4(job: Job) -> float:
-    """r·√n + 5.3e5·log10(s)."""
+    """Small and early jobs first, by limit·√CPUs + 5.3e5·log10(submit time)."""
     return job.predicted * math.sqrt(job.procs) + 5.3e5 * _log_submit(job)
 
 
 def wfp3(job: Job) -> float:
-    """Old, short and wide jobs first: −(w / r)³·n."""
+    """Old and short jobs with many CPUs first, by (wait ÷ limit)³·CPUs."""
     ratio = job.wait / job.predicted
     return -(ratio * ratio * ratio) * job.procs
 
 
 def unicep(job: Job) -> float:
-    """Old, short and narrow jobs first: −w / (log2(max(n, 2))·r)."""
+    """Old and short jobs with few CPUs first, by wait ÷ (limit·log2(CPUs, at least 2))."""
     return -job.wait / (math.log2(max(job.procs, 2.0)) * job.predicted)
 
 
 def multifactor(job: Job) -> float:
-    """Slurm's: a weighted sum of age, size and fair share, highest first."""
+    """Slurm's priority, which is a weighted sum of age, size and fair share."""
     raise TypeError("multifactor depends on the machine and its users: the engine computes it")
 
 

@@ -161,19 +161,19 @@ class Policy:
     order: Order = ORDERS["fcfs"]
     custom: OwnDiscipline | None = None
     commit: bool = _harmless_option(
-        False, _YES_NO, "The first blocked job stays first until it starts."
+        False, _YES_NO, "A blocked highest-priority job keeps its place until it starts."
     )
     starve: int | None = _harmless_option(
         None,
         _DURATION,
-        "Jobs that have waited this long go first, by arrival.",
+        "Jobs that have waited this long go first, in order of arrival.",
         (*_QUEUEING, SLURM, _OWN),
         steerable=True,
     )
     predict: str | None = _harmless_option(
         None,
         _one_of("last2", "ratio", "exact", "request", codes=Predictor),
-        "Order and plan by a predicted run time.",
+        "Use a predicted run time in place of the time limit.",
         _ALL,
         steerable=True,
     )
@@ -181,13 +181,21 @@ class Policy:
         None, _ORDER, "Try jobs for backfilling in this order.", _BACKFILLING
     )
     reservations: int = _harmless_option(
-        1, _COUNT, "Protect this many blocked jobs, not one.", ("easy",), steerable=True
+        1,
+        _COUNT,
+        "Reserve CPUs for this many blocked jobs, and not just one.",
+        ("easy",),
+        steerable=True,
     )
     depth: int | None = _harmless_option(
         None, _COUNT, "Look only at the first N waiting jobs.", steerable=True
     )
     horizon: int | None = _harmless_option(
-        None, _DURATION, "Protect only jobs that can start this soon.", _BACKFILLING, steerable=True
+        None,
+        _DURATION,
+        "Reserve CPUs only for jobs that can start this soon.",
+        _BACKFILLING,
+        steerable=True,
     )
     interval: int | None = _harmless_option(
         None, _PERIOD, "Backfill only at multiples of this time.", _BACKFILLING, steerable=True
@@ -199,36 +207,39 @@ class Policy:
         None, _COUNT, "The most processors that a user may hold at once."
     )
     age: float = _multifactor_option(
-        1000, _WEIGHT, "the weight of waiting (1000).", sensitive=False
+        1000, _WEIGHT, "the weight of waiting, 1000 by default.", sensitive=False
     )
     size: float = _multifactor_option(
-        1000, _WEIGHT, "the weight of job size (1000).", sensitive=False
+        1000, _WEIGHT, "the weight of job size, 1000 by default.", sensitive=False
     )
     fairshare: float = _multifactor_option(
-        1000, _WEIGHT, "the weight of low past usage (1000).", sensitive=False
+        1000, _WEIGHT, "the weight of low past usage, 1000 by default.", sensitive=False
     )
     favor: str = _multifactor_option(
         "large",
         _one_of("large", "small", "short", "long", codes=Favor),
-        "which size gains (large).",
+        "which jobs the size factor favours, large by default.",
         sensitive=False,
     )
     cluster_nodes: int | None = _multifactor_option(
-        None, _COUNT, "with cluster_cpus, measure size as Slurm does.", sensitive=False
+        None,
+        _COUNT,
+        "the cluster's nodes. With cluster_cpus, size is measured as in Slurm.",
+        sensitive=False,
     )
     cluster_cpus: int | None = _multifactor_option(
         None, _COUNT, "the CPUs of the whole cluster.", sensitive=False
     )
     max_age: int = _multifactor_option(
-        WEEK, _PERIOD, "the wait at which age is full (7d).", sensitive=False
+        WEEK, _PERIOD, "the wait that earns the whole age weight, 7d by default.", sensitive=False
     )
     half_life: int = _multifactor_option(
-        WEEK, _PERIOD, "how fast usage decays (7d).", sensitive=False
+        WEEK, _PERIOD, "the time in which past usage halves, 7d by default.", sensitive=False
     )
     inspect: str | None = _harmless_option(
         None,
         _one_of("fit"),
-        "Reject the head whenever it does not fit: the rule for inspectors to beat.",
+        "Hold the highest-priority job back whenever it does not fit: a baseline for inspectors.",
         steerable=True,
     )
     bound: int | None = _harmless_option(

@@ -25,7 +25,7 @@ from bide.render.charts import (
     unit_for,
 )
 
-_GROUPS = {"width": "width", "request": "requested time", "user": "user", "partition": "partition"}
+_GROUPS = {"width": "job size", "request": "time limit", "user": "user", "partition": "partition"}
 _MOST_DOTS = 60  # a line through more periods is drawn without a dot on each
 _BY_PLACE = alt.EncodingSortField("place", "min")
 
@@ -53,7 +53,7 @@ def waits(rows: pl.DataFrame, first: str, featured: str | None) -> Spec:
             alt.Tooltip("label:N", title="policy"),
             alt.Tooltip("mean:Q", title=f"mean wait, {across}", format=".3r"),
             alt.Tooltip("longest:Q", title=f"longest wait, {up}", format=".3r"),
-            alt.Tooltip("mean_bsld:Q", title="mean bsld", format=".3r"),
+            alt.Tooltip("mean_bsld:Q", title="mean slowdown", format=".3r"),
         ],
     )
     in_order = alt.EncodingSortField("number", "min")
@@ -190,7 +190,7 @@ def gain_by_period(
     lines = chart_of(points, width=WIDTH, height=160)
     lines = lines.mark_line(strokeWidth=1.5, point=len(periods) <= _MOST_DOTS)
     lines = lines.encode(axis.x("begin"), _colour(points["label"]))
-    bsld = alt.Y("bsld:Q", title="mean bsld", **spread(points["bsld"]))
+    bsld = alt.Y("bsld:Q", title="mean slowdown", **spread(points["bsld"]))
     panels = (lines.encode(bsld), lines.encode(alt.Y("wait:Q", title=f"mean wait, {unit}")))
     return finished(alt.vconcat(*panels, title=f"Slowdown and wait, by {period} of arrival"))
 

@@ -17,10 +17,11 @@ from bide.render.parts import GAP, Part, Row, plain
 def lines(found: Explanation) -> Iterator[Part]:
     model, trial, insight = found.model, found.trial, found.insight
     where = counted(trial.windows[0], "window") if trial.windows else "one run"
-    yield from heading(identity(trial.workload))
-    yield plain(f"{model.label} {agent_of(model).verb} {model.base}")
-    yield plain(f"In {where} it {insight.summary}.")
-    yield GAP
+    yield plain(
+        f"{model.label} {agent_of(model).verb} {model.base}. In {where} it {insight.summary}.",
+        "bold",
+    )
+    yield from (GAP, *heading(identity(trial.workload)), GAP)
     yield from insight_tables(insight)
 
 

@@ -27,6 +27,7 @@ _CORRECT = (
 _FITTED = " The site was fitted to a log, so expect a poorer match on other jobs than that log's."
 _WAITS = {"mean": "mean", "median": "median", "p90": "p90", "p99": "p99", "max": "longest"}
 _MOST_ROWS = 20  # a table that fits on one screen
+_MEANS_AGREE = 1.25  # the factor within which a reader would expect the verdict "close"
 _MOST_NAMES = 5  # a list that fits in a sentence
 
 
@@ -39,6 +40,7 @@ def trust(found: Fidelity | None) -> Iterator[Line]:
     ours, theirs = (round_duration(side["mean"]) for side in (found["replayed"], found["recorded"]))
     advice += _FITTED if found["inferred"] else ""
     yield plain(f"{verdict}: its mean wait is {ours}, and the log's is {theirs}.{advice}", style)
+    yield from _despite_the_means(found)
     if len(partitions := found.get("partitions", [])) > 1:
         close, far = ([r for r in partitions if r["verdict"] == each] for each in ("close", "far"))
         if close and found["verdict"] != "close":
@@ -49,6 +51,20 @@ def trust(found: Fidelity | None) -> Iterator[Line]:
         yield plain(f"{'Also' if place else 'Likely cause'}: {cause}")
     if found["verdict"] != "close":
         yield plain(_CORRECT if found["inferred"] else _CALIBRATE)
+
+
+def _despite_the_means(found: Fidelity) -> Iterator[Line]:
+    """Give the other grounds of a poor verdict, if the mean waits would make it look wrong."""
+    sides = found["replayed"], found["recorded"]
+    low, high = sorted(side["mean"] for side in sides)
+    if found["verdict"] != "close" and high <= _MEANS_AGREE * low:
+        ours, theirs = (round_duration(side["p99"]) for side in sides)
+        periods = counted(len(found["periods"]), found["period"])
+        yield plain(
+            f"The means are near, but the verdict also weighs the p99 wait ({ours} replayed, "
+            f"{theirs} recorded) and the waits over time (within a factor of two in "
+            f"{found['periods_alike']:,} of {periods})."
+        )
 
 
 def _names(partitions: Sequence[Row]) -> str:

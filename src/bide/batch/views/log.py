@@ -99,14 +99,28 @@ def check_lines(name: str, found: ScheduleCheck, on_site: bool) -> Iterator[Part
         yield plain(f"If the replay had {flags}, give the same here.", "dim")
 
 
+def description_sentence(facts: Row) -> str:
+    users = f" of {counted(facts['users'], 'user')}" if facts["users"] else ""
+    load, waited = facts["offered_load"], facts["recorded_wait"]
+    machine = f"{facts['procs']:,} {_size_unit(facts)}"
+    asked = f"ran on {machine}" if load is None else f"asked for {load:.0%} of {machine}"
+    waits = f", and waited {round_duration(waited['mean'])} on average" if waited else ""
+    jobs = counted(facts["jobs"], "job")
+    return f"Over {round_duration(facts['span'])}, {jobs}{users} {asked}{waits}."
+
+
+def _size_unit(facts: Row) -> str:
+    return "CPUs" if "site" in facts else UNITS[facts["resource"]]
+
+
 def description(facts: Row) -> Iterator[Part]:
-    yield next(heading(facts))
-    yield GAP
+    yield from (plain(description_sentence(facts), "bold"), GAP)
+    yield from (next(heading(facts)), GAP)
     yield from job_facts(facts)
     yield GAP
     yield from cleaning(facts)
     if facts["exact_requests"]:
-        yield plain("Exact requests: each request is the true run time.", "yellow")
+        yield plain("Exact requests: each time limit is the true run time.", "yellow")
 
 
 def job_facts(facts: Row) -> Iterator[Part]:
@@ -120,15 +134,15 @@ def job_facts(facts: Row) -> Iterator[Part]:
             ("first to last arrival", round_duration(facts["span"])),
             ("offered load", "unknown" if load is None else f"{load:.1%}"),
             *((key, f"{facts[key]:,}" if facts[key] else "not given") for key in counts),
-            ("jobs with a request", f"{facts['with_request']:.2%}"),
+            ("jobs with a time limit", f"{facts['with_request']:.2%}"),
             ("median share of it used", "unknown" if used is None else f"{used:.1%}"),
         ],
     )
     spreads = (
         ("run", "run time", round_duration),
-        ("request", "request", round_duration),
+        ("request", "time limit", round_duration),
         ("recorded_wait", "recorded wait", round_duration),
-        ("width", "CPUs" if "site" in facts else UNITS[facts["resource"]], "{:,.0f}".format),
+        ("width", _size_unit(facts), "{:,.0f}".format),
     )
     yield GAP
     yield table(
@@ -154,12 +168,13 @@ def cleaning(workload: Row) -> Iterator[Part]:
 
 def policy_list(listed: pl.DataFrame) -> Iterator[Part]:
     yield plain("A policy is DISCIPLINE[:ORDER][,option=value]..., or a model file.", "bold")
-    yield plain("Example: easy:saf,starve=2d. The order defaults to fcfs.")
+    yield plain(
+        "For example, easy:saf,starve=2d backfills and takes the smallest jobs first, except that "
+        "a job goes first once it has waited two days. The default order is fcfs."
+    )
     for (kind,), group in listed.partition_by("kind", as_dict=True).items():
         rows = [
             (f"{name}={values}" if values else name, summary)
             for _, name, values, summary in group.rows()
         ]
-        legend = "lowest first, with request r, width n, submit time s, wait w"
-        yield GAP
-        yield table([kind, legend if kind == "order" else ""], rows, left=2)
+        yield from (GAP, table([kind, "what it does"], rows, left=2))

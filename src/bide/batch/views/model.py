@@ -11,13 +11,14 @@ from bide.batch.agents.picker import PickerInsight, UserFavour
 from bide.batch.agents.ranker import RankerInsight
 from bide.batch.studies.comparison import LONGEST_MAY_GROW
 from bide.common.units import round_duration
-from bide.render.parts import GAP, Part, Table, number, plain, some_epochs, table
+from bide.render.parts import GAP, Line, Part, Table, number, plain, some_epochs, table
 
 _RATE_TITLES = {
     "oldest_rate": "picks the oldest",
     "held_rate": "jobs held back",
     "gain_rate": "gain over slurm",
 }
+_METRICS = {"bsld": "mean slowdown", "wait": "mean wait", "max_bsld": "largest slowdown"}
 _USERS_AT_EACH_END, _MOST_FEATURES = 5, 12  # these keep a table within one screen
 _SLIGHT_PREFERENCE = 0.1  # a preference closer to 0 than this is shown as "neither"
 
@@ -26,6 +27,22 @@ def rate_column(curve: pl.DataFrame) -> tuple[str, str]:
     """Return the name and the title of the curve's column on the agent's own decisions."""
     name = next(each for each in curve.columns if each.endswith("_rate"))
     return name, _RATE_TITLES.get(name, name.replace("_", " "))
+
+
+def metric_name(metric: str) -> str:
+    return _METRICS[metric]
+
+
+def training_answer(model: Model) -> Line:
+    """Say how the model that was kept compares with its base, on the validation jobs."""
+    metric = model.settings.metric
+    show = round_duration if metric == "wait" else number
+    ours, base = (show(model.validation[key]) for key in ("model", "base"))
+    return plain(
+        f"On the validation jobs, the model's {metric_name(metric)} is {ours}, against {base} for "
+        f"its base, {model.base}.",
+        "bold",
+    )
 
 
 def training_summary(model: Model) -> Iterator[Part]:
@@ -53,7 +70,7 @@ def _learning_curve(curve: pl.DataFrame, metric: str, kept: int) -> Table:
         share = "" if row[rate] is None else f"{row[rate]:.1%}"
         figures = number(row["validation"]), number(row["validation_base"])
         rows.append([epoch, reward, share, *figures])
-    validation = [f"validation\n{metric}", f"base's\n{metric}"]
+    validation = [f"validation\n{metric_name(metric)}", f"base's\n{metric_name(metric)}"]
     return table(["epoch", "reward", title.replace(" ", "\n", 1), *validation], rows)
 
 
@@ -104,13 +121,17 @@ def _preferences(features: pl.DataFrame, users: Sequence[UserFavour]) -> Iterato
 
 def _predictions(insight: RankerInsight) -> Iterator[Part]:
     yield plain(f"Its likeliest run time is right for {insight.right_bin:.0%} of the jobs.")
-    yield plain("That is to within a bin, each of which is twice as long as the last.", "dim")
+    yield plain("Run times are predicted in bins, each twice as long as the one before.", "dim")
     yield GAP
     rows = insight.features.select("feature", "importance").head(_MOST_FEATURES).rows()
     yield table(["feature", "importance"], ([name, f"{share:.1%}"] for name, share in rows))
-    yield plain("Importance: the share of those that change when the feature is shuffled.", "dim")
+    yield plain(
+        "Importance: the share of predictions that change when the feature is shuffled.", "dim"
+    )
     yield GAP
-    yield table(["knob", "value"], ([name, f"{x:+.2f}"] for name, x in insight.knobs.items()))
+    yield table(
+        ["tuned coefficient", "value"], ([name, f"{x:+.2f}"] for name, x in insight.knobs.items())
+    )
 
 
 def _preference(value: float | None) -> str:

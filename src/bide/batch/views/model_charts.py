@@ -6,7 +6,7 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from bide.batch.views.model import rate_column
+from bide.batch.views.model import metric_name, rate_column
 from bide.render.charts import BLUE, GREY, ORANGE, Spec, chart_of, finished
 
 _PANEL = {"width": 160, "height": 150}
@@ -85,7 +85,7 @@ def _learning(curve: pl.DataFrame, metric: str) -> Any:
     scale = alt.Scale(zero=False, padding=8)
     validation = lines.encode(
         epoch,
-        alt.Y("value:Q", title=f"{metric} on the validation slice", scale=scale),
+        alt.Y("value:Q", title=f"{metric_name(metric)} in validation", scale=scale),
         alt.Color("variable:N", title=None, scale=colors).legend(orient="top"),
     )
     name, title = rate_column(curve)

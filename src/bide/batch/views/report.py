@@ -17,7 +17,7 @@ from bide.batch.views.fidelity import recorded_against_replayed, trust
 from bide.batch.workload.facts import identity
 from bide.batch.workload.jobs import UNITS
 from bide.batch.workload.on_site import OnSite
-from bide.common.units import counted, round_duration
+from bide.common.units import round_duration
 from bide.render.page import Figure, Page, Section
 from bide.render.parts import (
     Line,
@@ -46,13 +46,7 @@ def comparison_page(data: ReportData, more: Sequence[Section] = ()) -> Page:
 
 def description_page(facts: Row, data: ReportData, more: Sequence[Section] = ()) -> Page:
     """Lay out a log's `facts`, then `more`, then charts of the one replay in `data`."""
-    users = f" of {counted(facts['users'], 'user')}" if facts["users"] else ""
-    load, waited = facts["offered_load"], facts["recorded_wait"]
-    machine = f"{facts['procs']:,} {UNITS[facts['resource']]}"
-    asked = f"ran on {machine}" if load is None else f"asked for {load:.0%} of {machine}"
-    waits = f", and waited {round_duration(waited['mean'])} on average" if waited else ""
-    jobs = counted(facts["jobs"], "job")
-    finding = f"Over {round_duration(facts['span'])}, {jobs}{users} {asked}{waits}."
+    finding = log.description_sentence(facts)
     return _Layout(data).page(finding, [Section("The jobs", list(log.job_facts(facts))), *more])
 
 
@@ -109,7 +103,7 @@ class _Layout:
             yield from trust(data.fidelity)
         if (missing := share_without_request(self.workload)) > _NOTABLE_MISSING:
             yield plain(
-                f"{missing:.0%} of the jobs have no request. See what cleaning did.", "yellow"
+                f"{missing:.0%} of the jobs have no time limit. See what cleaning did.", "yellow"
             )
         yield from (plain(warning, "red") for warning in data.warnings)
         if self.rival and "predict=exact" in self.rival["policy"]:

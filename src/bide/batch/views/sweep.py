@@ -6,6 +6,7 @@ import polars as pl
 
 from bide.batch.studies.sweep.intervals import SETTINGS
 from bide.batch.studies.sweep.sweep import SweepResult
+from bide.batch.views.specs import SLOWDOWN, legend
 from bide.common.units import counted, round_duration
 from bide.render.page import Figure, Page, Section
 from bide.render.parts import GAP, Line, Part, Row, change_with_interval, number, plain, table
@@ -29,6 +30,7 @@ def summary(result: SweepResult, most_rows: int = _MOST_ROWS) -> Iterator[Part]:
         yield from (GAP, _figures(means, varied), *_changes(means, varied))
         if len(done) > len(means):
             yield plain("Means over the seeds. The longest wait is the worst of any.", "dim")
+        yield from (SLOWDOWN, *legend(means["policy"]))
     if done["sees_run_times"].any():
         yield plain("Some policies see true run times, as no real scheduler can.", "yellow")
     if warned := done["warnings"].count():
@@ -56,7 +58,7 @@ def _figures(means: pl.DataFrame, varied: list[str]) -> Part:
             *("" if bsld is None else number(bsld) for bsld in beside),
         ]
 
-    headers = [*varied, "mean\nwait", "longest\nwait", "util.", "mean\nbsld"]
+    headers = [*varied, "mean\nwait", "longest\nwait", "utilization", "mean\nslowdown"]
     headers += ["its\nbase's", "best simple\npolicy's"] * learned
     return table(headers, map(cells, means.to_dicts()), left=varied.index("policy") + 1)
 
@@ -69,7 +71,7 @@ def _changes(means: pl.DataFrame, varied: list[str]) -> Iterator[Part]:
     rows = ([*_settings(r, varied), *(change_with_interval(r, n) for n in figures)] for r in rivals)
     yield from (GAP, plain(f"Change from {rivals[0]['against']}", "bold"))
     yield table(
-        [*varied, "mean wait", "mean bsld", "longest wait"], rows, varied.index("policy") + 1
+        [*varied, "mean wait", "mean slowdown", "longest wait"], rows, varied.index("policy") + 1
     )
     if means["mean_wait_diff_low"].count():
         yield plain("In brackets, paired 95% intervals over the jobs and the seeds.", "dim")

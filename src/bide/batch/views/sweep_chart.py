@@ -18,7 +18,7 @@ def setting_to_draw(means: pl.DataFrame) -> str:
 
 def by_setting(means: pl.DataFrame, x: str, y: str) -> Spec:
     """Plot `y` with its interval. Each value of the other settings that vary gets a panel."""
-    means, title, size = means.drop_nulls(y), y.replace("_", " "), 1
+    means, title, size = means.drop_nulls(y), y.replace("_", " ").replace("bsld", "slowdown"), 1
     if y.removesuffix("_diff").endswith("wait"):
         unit, size = unit_for(means[y].abs().max())
         title += f", {unit}"

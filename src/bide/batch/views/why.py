@@ -13,9 +13,9 @@ from bide.render.parts import GAP, Part, Row, plain, table
 MOST_SPELLS, _MOST_IDS = 15, 6  # so that the story fits on one screen
 _REASONS = {
     "no_room": "too few {units} were free",
-    "would_delay": "it would have delayed a protected job",
-    "no_backfilling": "it could not pass the head of the queue",
-    "rejected": "the inspector had rejected the head",
+    "would_delay": "it would have delayed a job of higher priority",
+    "no_backfilling": "it could not pass the highest-priority job",
+    "rejected": "the inspector was holding the highest-priority job back",
     "user_limit": "its user was at the limit",
     "downtime": "downtime was in its way",
     "too_deep": "it was too far down the queue to be looked at",
@@ -89,7 +89,7 @@ def _because(spell: Row, job: Row, units: str) -> str:
     if spell["head"] is None:
         return reason
     head = "it" if spell["head"] == job["job_id"] else f"job {spell['head']}"
-    return f"{reason} ({head} was the head)"
+    return f"{reason} ({head} had the highest priority)"
 
 
 def listed_jobs(jobs: pl.DataFrame) -> str:

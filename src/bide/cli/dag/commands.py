@@ -9,6 +9,8 @@ from typing import Annotated, Any
 from cyclopts import Group, Parameter
 
 from bide.cli import terminal
+from bide.cli.help_page import JOBS as JOBS_GROUP
+from bide.cli.help_page import TUNING
 from bide.cli.options import (
     Json,
     OnlyTyped,
@@ -20,7 +22,7 @@ from bide.cli.options import (
     numbers,
     require_other_file,
 )
-from bide.cli.resuming import resumable
+from bide.cli.resuming import FLATTERS, resumable
 from bide.common.arguments import listed, parse_part
 from bide.common.errors import InputError, require_whole
 from bide.common.progress import Progress
@@ -55,21 +57,22 @@ _POOL_DEFAULTS = {
 Source = Annotated[
     str,
     Parameter(
-        help="synthetic, or DAG jobs in JSON, Spark event logs or Alibaba's batch_task.csv. "
-        "Several files or a folder make one workload."
+        help="Spark event logs, DAG jobs in JSON, Alibaba's batch_task.csv, or the word synthetic "
+        "for made-up jobs. Several files or a folder make one workload."
     ),
 ]
 
 
-@Parameter(name="*", group=Group("The jobs", sort_key=1))
+@Parameter(name="*", group=JOBS_GROUP)
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     part: str = "0:1"
-    """A:B, the file's jobs from fraction A to fraction B."""
+    """Use only the jobs from fraction A to fraction B of the workload. The first half is 0:0.5."""
     skip_faulty: bool = False
-    """Leave out and count the jobs that would be refused, and the files that cannot be read."""
+    """Leave out faulty jobs and unreadable files, and count them, instead of stopping."""
     pools: str | None = None
-    """The fairscheduler.xml of Spark logs, with their pools' weights and minimum shares."""
+    """The fairscheduler.xml that Spark ran with, since its logs do not record the pools' weights
+    and minimum shares."""
 
     def read(self, paths: Sequence[str], progress: Progress) -> Workload:
         bounds = parse_part(self.part)
@@ -91,20 +94,24 @@ class Reading:
         return [*part, *pools, *["--skip-faulty"] * self.skip_faulty]
 
 
-@Parameter(name="*", group=Group("The pool and its load", sort_key=2))
+@Parameter(name="*", group=Group("The pool and its load", sort_key=0))
 @dataclass(frozen=True, kw_only=True)
 class Load:
     interarrival: list[str] | None = None
-    """The mean seconds between arrivals: 25 by default, or as recorded. Takes a list."""
+    """The mean time between two arrivals, in seconds. compare and train take several, like 20,25.
+    Default: as recorded, or 25 for random arrivals."""
     jobs: int | None = None
-    """Jobs per episode: 200 by default, or all that are recorded."""
+    """The number of jobs in one episode, which is one replay. Default: all that are recorded, or
+    200 for random arrivals."""
     arrivals: str | None = None
-    """poisson (the default), bursty, clustered, or recorded for the file's own jobs and times.
-    Spark logs are replayed as recorded, unless another option asks for random arrivals."""
+    """How jobs arrive: poisson (at random), bursty (eight at a time), clustered (in random groups)
+    or recorded (as in the file). Default: poisson, but Spark logs are replayed as recorded unless
+    another flag asks for random arrivals."""
     mix: float | None = None
-    """The fraction of jobs that are synthetic, 0 by default."""
+    """The fraction of the jobs to replace by synthetic ones. Default: 0."""
     move_cost: float | None = None
-    """The seconds that an executor takes to join a job: a Spark log's own, or else 2."""
+    """The seconds that an executor takes to move to another job. Default: as measured in a Spark
+    log, or else 2."""
 
     def arguments(self) -> dict[str, Any]:
         """Return the options that were given, as keyword arguments for a study."""
@@ -117,7 +124,8 @@ class Load:
 @dataclass(frozen=True, kw_only=True)
 class Pool(Load):
     executors: list[str] | None = None
-    """The size of the pool in cores: a Spark log's own, or else 50. Takes a list."""
+    """The size of the pool in cores, or several sizes, like 30,50. Default: that of a Spark log, or
+    else 50."""
 
     def arguments(self) -> dict[str, Any]:
         sizes = numbers("executors", self.executors, int, _EXAMPLE)
@@ -128,7 +136,7 @@ class Pool(Load):
 @dataclass(frozen=True, kw_only=True)
 class DagReportFlags(ReportFlags):
     job: str | None = None
-    """The name of the job whose DAG is drawn. One of median size by default."""
+    """The name of the job whose stages the report draws. Default: one of median size."""
 
     def asked(self, inputs: Sequence[str]) -> Report | None:
         if self.job is not None and self.report is None and self.charts is None:
@@ -155,12 +163,13 @@ def describe(
     page: DagReportFlags = NO_REPORT,
     json: Json = False,
 ) -> None:
-    """What is in a workload of DAG jobs.
+    """Show what is in a workload of DAG jobs.
 
     Parameters
     ----------
     executors
-        The size of the pool, on which a job's length and width depend: a Spark log's own, or 50.
+        The size of the pool in cores, on which a job's length and width depend. Default: that of a
+        Spark log, or else 50.
     """
     executors = EXECUTORS if executors is None else executors
     require_whole("executors", executors, 1, MAX_EXECUTORS)
@@ -188,15 +197,17 @@ def compare(
     threads: Threads = None,
     json: Json = False,
 ) -> None:
-    """Policies side by side on the same episodes, each against the first.
+    """Show policies side by side on the same episodes, each against the first.
 
     Parameters
     ----------
     policy
-        A spec or a model file. Repeat it for each policy. Without it, the five classic ones,
-        and before them for Spark logs the recorded policy and Spark's other one.
+        A spec such as sjf-cp,c=25, or a model file. Repeat the flag for each policy. Default: fifo,
+        fair, weighted-fair, sjf-cp and idle-rule. For Spark logs, the recorded policy and Spark's
+        other one come before those.
     episodes
-        Streams of arrivals to judge on, 10 by default.
+        The number of episodes to average over. Each is one replay with other random arrivals.
+        Default: 10.
     """
     load_plugins(plugin)
     asked, arguments = [*map(resolve, policy or ())], pool.arguments()
@@ -221,7 +232,8 @@ def compare(
             recorded=found.fidelity,
         )
     else:
-        terminal.show([*tables.comparison(found), *page.written()])
+        answer = plain(tables.answer(found), "bold")
+        terminal.show([answer, GAP, *tables.comparison(found), *page.written()])
 
 
 def size(
@@ -238,23 +250,26 @@ def size(
     threads: Threads = None,
     json: Json = False,
 ) -> None:
-    """The smallest Spark pool for a target time, with its cost and its settings.
+    """Find the smallest Spark pool for a target time, with its cost and its settings.
 
     Parameters
     ----------
     target
-        The mean JCT, like 30s. Or another figure, like p99=10m: median, p99, max, or total for the
-        time from the first arrival to the last end.
+        The mean time from a job's arrival to its end, like 30s. For another figure, write it like
+        p99=10m, with median, p99, max or total. The total runs from the first arrival to the last
+        end.
     price
-        The price of a core-hour.
+        The price of one core for one hour, in any currency.
     margin
-        The room to leave for error, as a share of the replayed time.
+        The room to leave for error, as a fraction of the replayed time.
     policy
-        A spec or a model file. Repeat it for each policy. Without it, those that Spark can run.
+        A spec such as spark-fair, or a model file. Repeat the flag for each policy. Default: those
+        that Spark can run.
     out
-        A folder for the settings: pool.conf, and fairscheduler.xml if it is needed.
+        Write the Spark settings to this folder: pool.conf, and fairscheduler.xml if it is needed.
     episodes
-        Streams of arrivals to judge on, 10 by default.
+        The number of episodes to average over. Each is one replay with other random arrivals.
+        Default: 10.
     """
     goal, asked = parse_target(target), [*map(resolve, policy)] if policy else None
     for name in (SETTINGS_FILE, POOLS_FILE) if out else ():
@@ -284,9 +299,7 @@ def train(
     *workload: Source,
     out: str,
     resume: bool = False,
-    settings: Annotated[
-        _TrainingFlags | None, Parameter(name="*", group=Group("Training", sort_key=3))
-    ] = None,
+    settings: Annotated[_TrainingFlags | None, Parameter(name="*", group=TUNING)] = None,
     reading: Reading = ALL_JOBS,
     pool: Pool = DEFAULT_POOL,
     threads: Threads = None,
@@ -297,9 +310,10 @@ def train(
     Parameters
     ----------
     out
-        The model file. It holds the best model so far, also after Ctrl-C.
+        The model file to write, like my.safetensors. It always holds the best model so far, even
+        after Ctrl-C.
     resume
-        Go on training the model in --out, on the same workload. It keeps its settings.
+        Go on training the model in --out, with its settings and on the same workload.
     """
     require_other_file(out, *workload, reading.pools)
     given: Any = settings or {}
@@ -326,12 +340,14 @@ def train(
     baseline = str(default_policies(jobs)[0])
     terminal.show(
         [
+            plain(tables.training_answer(model.curve, model.validation["epoch"]), "bold"),
+            GAP,
             *tables.heading(jobs, scenario),
             plain(f"Trained from the base {model.base}"),
             GAP,
             tables.learning_curve(model.curve, model.validation["epoch"]),
             GAP,
-            plain(f"Wrote {out}. The validation figure chose the epoch, so it flatters."),
+            plain(f"Wrote {out}. {FLATTERS}"),
             plain("Judge it on episodes that it has not seen:"),
             plain(f"  {shlex.join([*words, '-p', baseline, '-p', as_policy(out)])}", "bold"),
         ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated
 
 import polars as pl
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from bide.batch.views import log as log_view
 from bide.batch.workload.facts import identity
@@ -23,40 +23,42 @@ from bide.slurm.live.forecasting.forecast import forecast
 from bide.slurm.views import live as views
 
 
-@Parameter(name="*", group="When would a new job start?")
+@Parameter(name="*", group=Group("For a job that you have not yet submitted", sort_key=0))
 @dataclass(frozen=True, kw_only=True)
 class NewJob:
     cpus: int | None = None
-    """Its size, in CPUs."""
+    """The number of CPUs that it would ask for."""
     nodes: int | None = None
-    """Or in nodes."""
+    """The number of whole nodes, in place of --cpus."""
     gpus: int | None = None
-    """Or in GPUs."""
+    """The number of GPUs, in place of --cpus."""
     time: str | None = None
     """Its time limit, like 4h or 4:00:00."""
 
 
-@Parameter(name="*", group="How good is the forecast?")
+@Parameter(name="*", group=Group("To test the forecast on past jobs", sort_key=2))
 @dataclass(frozen=True, kw_only=True)
 class Backtest:
     backtest: str | None = None
-    """A job log. Forecast its jobs that had to wait, and measure the error. It needs no Slurm."""
+    """Measure the forecast's error on the past jobs of this log or site's folder. This needs no
+    Slurm, and the flags below apply only with it."""
     all_jobs: bool = False
-    """Forecast any job as it arrives, and not only those that had to wait."""
+    """Forecast every job as it arrives, and not only those that had to wait."""
     site: str | None = None
-    """A folder of Slurm's files, whose scheduler then makes the forecasts."""
+    """The site that the log's jobs ran on, as a folder of Slurm's files."""
     policy: str | None = None
-    """Test on a replay under this policy, and not on the recorded waits."""
+    """Test against a replay under this policy, like easy, and not against the recorded waits."""
     procs: list[str] | None = None
-    """The machine's size, in place of the log's."""
+    """The number of processors, in place of the log's."""
     part: str = "0:1"
-    """A:B, the jobs from fraction A to fraction B of the log."""
+    """Use only the jobs from fraction A to fraction B of the log."""
     slurm_config: str | None = None
-    """slurm.conf, for how a pool backfills."""
+    """For a log without a site, the slurm.conf to take the backfill settings from."""
     columns: str | None = None
-    """Which column of the log is which, and its unit: submit=NAME,run=NAME:min."""
+    """Say which column of the log holds which field, and in which unit, like
+    submit=queued_at,request=Timelimit:min."""
     timezone: str | None = None
-    """The zone of dates that give none, like Europe/Berlin."""
+    """The time zone of dates that give none, like Europe/Berlin."""
 
 
 _NO_JOB, _NO_BACKTEST = NewJob(), Backtest()
@@ -75,22 +77,23 @@ def forecast_command(
     timeout: str = "30s",
     json: options.Json = False,
 ) -> None:
-    """When each waiting job is likely to start, with a range. It needs no privileges.
+    """Say when each waiting job is likely to start, with a range.
 
     Parameters
     ----------
     user
-        Show only these users' jobs. Takes a list.
+        Show only the jobs of these users, separated by commas.
     job
-        Show only these jobs or arrays. Takes a list.
+        Show only these jobs or arrays, separated by commas.
     partition
-        Only these partitions. Takes a list.
+        Forecast only for these partitions, separated by commas.
     resource
-        What a job's width counts: cpus (the default), nodes or gpus.
+        What a job's size is counted in: cpus, nodes or gpus. Default: cpus.
     history
-        How far back to read finished jobs. 0 asks sacct nothing.
+        How far back to read finished jobs, from which the forecast learns. With 0, sacct is not
+        called.
     timeout
-        How long one of Slurm's commands may take.
+        How long to wait for one of Slurm's commands.
     """
     if test.backtest is not None:
         if new != _NO_JOB or user or job:
@@ -133,7 +136,7 @@ def forecast_command(
     elif not rows and (user or job):
         terminal.show([plain("No such job is waiting.")])
     else:
-        terminal.show(views.new_job(rows, now) if sizes else views.forecasts(rows, now))
+        terminal.show(views.new_job(rows, now) if sizes else views.forecasts(rows, now, resource))
 
 
 def _backtest(test: Backtest, chosen: Selection, history: str, seed: int, json: bool) -> None:
@@ -154,9 +157,7 @@ def _backtest(test: Backtest, chosen: Selection, history: str, seed: int, json: 
     if json:
         terminal.show_json(settings=settings, workload=identity(workload), backtest=found)
     else:
-        terminal.show(
-            [*log_view.heading(identity(workload)), *views.backtest(found, test.all_jobs)]
-        )
+        terminal.show(views.backtest(found, test.all_jobs, log_view.heading(identity(workload))))
 
 
 def export_command(
@@ -170,25 +171,26 @@ def export_command(
     anonymize: bool = False,
     json: options.Json = False,
 ) -> None:
-    """Write the cluster's jobs as a log, or the whole site as a folder. It needs no privileges.
+    """Write the whole site as a folder, or only the cluster's jobs as a log.
 
     Parameters
     ----------
     out
-        A folder like site/, for the jobs, nodes, limits and settings. Or a file, for the jobs
-        alone: add .gz or .zst to compress it.
+        A folder like site/, for the nodes, partitions, limits, settings and jobs. Or a file, for
+        the jobs alone; add .gz or .zst to compress it.
     since
-        A date like 2024-03-01, or a time before now like 30d.
+        Export the jobs from this date on, like 2024-03-01, or from this long ago, like 30d.
     until
-        The same. By default now.
+        Export the jobs up to this date, or up to this long ago. Default: now.
     slice
-        How much time one call of sacct covers.
+        How much time one call of sacct covers. Shorter slices are easier on slurmdbd.
     pause
-        The rest between two calls.
+        How long to rest between two calls of sacct.
     timeout
-        How long one call may take.
+        How long to wait for one of Slurm's commands.
     anonymize
-        Replace every name in the folder: of users, accounts, nodes, jobs and so on.
+        Replace every name in the folder, such as those of users, accounts, nodes and jobs. Job ids,
+        dates and sizes remain.
     """
     settings = {"since": since, "until": until, "slice": slice}
     with terminal.progress() as progress:
@@ -207,5 +209,5 @@ def export_command(
     else:
         what = counted(rows, "row")
         what = f"the site, and {what} of jobs" if names_a_folder(out) else what
-        next_step = f"Next: bide describe {'' if rows else 'LOG --site '}{shlex.quote(out)}"
+        next_step = f"Next: bide diagnose {'' if rows else 'LOG --site '}{shlex.quote(out)}"
         terminal.show([plain(f"Wrote {out}: {what}."), plain(next_step, "dim")])

@@ -9,6 +9,7 @@ from typing import Annotated, cast
 from cyclopts import Parameter
 
 from bide.batch.studies.schedulers import label_of, resolve
+from bide.batch.views.specs import legend
 from bide.cli import options, terminal
 from bide.common.units import period
 from bide.render.parts import plain
@@ -35,11 +36,12 @@ def steer_command(
     Parameters
     ----------
     policy
-        A ranker and its terms, such as general,bound=auto,starve=1d, which adds at most the bound
-        to Slurm's priority. Or a spec such as easy:sjf,starve=2d or a model file, which takes
-        its place.
+        How to order the jobs. In general,bound=auto,starve=1d, general is the learned ranker that
+        comes with bide, bound is the most that it adds to Slurm's own priority, and a job that has
+        waited for a day gets all of that. A spec without a bound, like easy:sjf,starve=2d (shortest
+        jobs first), overrides Slurm's priority instead. A model file may also be given.
     every
-        Go on in a loop, with a pass this often, like 60s. By default it runs once.
+        Keep running, and make a pass this often, like 60s. Without it, one pass is made.
     """
     options.load_plugins(plugin)
     scheduler, seconds = resolve(policy), None if every is None else period("every", every)
@@ -56,7 +58,9 @@ def steer_command(
         settings = asdict(flags) | {"policy": label_of(scheduler)}
         steerer.run(lambda done: terminal.show_json(settings=settings, **done._asdict()))
     else:
-        steerer.run(lambda done: terminal.show(views.steering_pass(heading, done, flags.apply)))
+        shown = partial(views.steering_pass, heading, applied=flags.apply, resource=flags.resource)
+        explained = [*legend([label_of(scheduler)])]
+        steerer.run(lambda done: terminal.show([*shown(done), *explained]))
 
 
 def _log(json: bool, done: Pass) -> None:
@@ -76,9 +80,10 @@ def undo_command(
     Parameters
     ----------
     state_dir
-        Where steer kept its journal. By default ~/.local/state/bide.
+        The folder in which steer keeps its journal. Default: $BIDE_STATE_DIR, or
+        ~/.local/state/bide.
     timeout
-        How long one of Slurm's commands may take.
+        How long to wait for one of Slurm's commands.
     """
     changes, journal = undo_in(Slurm.within(timeout), state_dir)
     rows = cast(list[ChangeRow], changes.to_dicts())

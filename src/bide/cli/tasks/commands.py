@@ -45,20 +45,26 @@ from bide.tasks.workload.plans import WITHIN, check_plan_path
 from bide.tasks.workload.synthetic import TASKS, generate
 
 Source = Annotated[
-    str, Parameter(help="synthetic, or a graph in DOT, STG or WfFormat, or a table of edges.")
+    str,
+    Parameter(
+        help="A task graph in DOT, STG or WfFormat, a table of its edges, or the word synthetic "
+        "for a made-up graph."
+    ),
 ]
 Size = Annotated[
-    int | None, Parameter(help=f"The size of a synthetic graph, {TASKS:,} by default.")
+    int | None, Parameter(help=f"The number of tasks in a synthetic graph. Default: {TASKS}.")
 ]
 Policies = Annotated[list[str] | None, Parameter(alias="-p")]
-_MACHINE = Group("The workers and the costs", sort_key=1)
+_MACHINE = Group("The workers and the costs", sort_key=0)
 _DISPATCH = (
-    "The dispatcher's time for each task, like 5ms, or as a share of the mean weight. By default "
-    "what a recorded run measured, 1ms for other real times, and else 0.2."
+    "The time that the dispatcher takes to hand out one task, like 5ms, or as a fraction of the "
+    "mean task's weight, like 0.2. Default: as measured in a recorded run, 1ms if the weights are "
+    "other real times, and otherwise 0.2."
 )
 _TRANSFER = (
-    "The share of a parent's weight that a task takes longer if that parent ran elsewhere, or that "
-    "time for a parent of mean weight, like 2s. By default 0 for real times, and else 0.1."
+    "How much longer a task takes for each parent that ran on another worker, as a fraction of "
+    "that parent's weight. A time like 2s is that for a parent of mean weight. Default: 0 if the "
+    "weights are real times, and otherwise 0.1."
 )
 
 
@@ -74,7 +80,8 @@ TransferCost = Annotated[str | None, Parameter(help=_TRANSFER, converter=_typed_
 @dataclass(frozen=True, kw_only=True)
 class Costs:
     workers: int | None = None
-    """The workers on offer: by default 40, or for a recording from Dask, those that it had."""
+    """The number of workers that may be used. Default: 40, or as many as a recording from Dask
+    had."""
     dispatch_cost: DispatchCost = None
     transfer_cost: TransferCost = None
 
@@ -88,8 +95,10 @@ class TypedCosts(OnlyTyped, Costs):
 @dataclass(frozen=True, kw_only=True)
 class _CostLists:
     workers: list[str] | None = None
-    """The workers on offer, 40 by default. Takes a list."""
-    dispatch_cost: Annotated[list[str] | None, Parameter(help=f"{_DISPATCH} Takes a list.")] = None
+    """The number of workers that may be used, or several numbers, like 8,40. Default: 40."""
+    dispatch_cost: Annotated[
+        list[str] | None, Parameter(help=f"{_DISPATCH} Separate several with commas.")
+    ] = None
     transfer_cost: TransferCost = None
 
 
@@ -128,7 +137,7 @@ def describe(
     if json:
         terminal.show_json(settings={"seed": seed}, workload=description.row())
     else:
-        terminal.show([*text.description_table(description), *page.written()])
+        terminal.show([*text.description_lines(description), *page.written()])
 
 
 def compare(
@@ -144,12 +153,13 @@ def compare(
     threads: Threads = None,
     json: Json = False,
 ) -> None:
-    """Policies side by side on one graph, each against the first.
+    """Show policies side by side on one graph, each against the first.
 
     Parameters
     ----------
     policy
-        A spec, a model file or a plan. Repeat it for each. Without it, the seven classic ones.
+        A spec such as affinity,cap=7, a model file or a plan. Repeat the flag for each. Default:
+        all seven built-in policies.
     """
     load_plugins(plugin)
     candidates = resolve_all(policy or POLICIES)
@@ -176,7 +186,7 @@ def compare(
             learned=[each.row() for each in found.matchups],
         )
     else:
-        terminal.show([*text.comparison_tables(found), *page.written()])
+        terminal.show([*text.comparison_lines(found), *page.written()])
 
 
 def plan(
@@ -199,12 +209,13 @@ def plan(
     Parameters
     ----------
     within
-        How much longer than the best the makespan may be, as a share of it.
+        How much longer than the shortest makespan the plan may take, as a fraction. 0.05 allows 5%.
     out
-        Write each task's worker and position, as .csv.
+        Write the plan to this .csv file, with each task's worker and its place in that worker's
+        queue.
     policy
-        A spec or a model file to try. Repeat it for each. Without it, eft, affinity and heft,
-        or steal for a recording from Dask.
+        A spec or a model file to try. Repeat the flag for each. Default: eft, affinity and heft, or
+        steal for a recording from Dask.
     """
     load_plugins(plugin)
     named, options = policy and resolve_all(policy), MachineOptions(**vars(costs))
@@ -230,9 +241,7 @@ def plan(
             curve=found.plan.curve.to_dicts(),
         )
     else:
-        summary, files = plain(text.search_summary(found), "bold"), (out, page.report, page.charts)
-        tables = [*text.search_heading(found), *text.search_table(found)]
-        terminal.show([*tables, summary, *wrote(*files)])
+        terminal.show([*text.search_lines(found), *wrote(out, page.report, page.charts)])
 
 
 def run(
@@ -254,13 +263,14 @@ def run(
     Parameters
     ----------
     plan
-        A file from 'bide tasks plan'. With neither this nor --policy, a plan is made first.
+        Follow this file from 'bide tasks plan --out'. With neither this nor --policy, a plan is
+        made first.
     policy
-        A spec or a model file, which decides as the tasks become ready.
+        A spec such as eft, or a model file, which assigns each task as it becomes ready.
     record
-        Write the graph with each task's seconds as its weight, as .dot or .csv.
+        Write the graph to this .dot or .csv file, with each task's measured seconds as its weight.
     scale
-        Multiply the matrices' sides by this.
+        Multiply the sides of the matrices by this, to make the tasks longer or shorter.
     """
     given: Any = costs or {}
     options, report, cores = MachineOptions(**given), page.asked([graph]), usable_cpus()
@@ -290,7 +300,7 @@ def run(
             plain(text.run_summary(ran), "bold"),
             plain(f"This process may use {counted(cores, 'core')}."),
             plain(text.run_dispatching(ran)),
-            plain(f"The results' checksum is {row['checksum']:.12g}, on any workers."),
+            plain(f"The results' checksum is {row['checksum']:.12g}, however many workers run."),
             *wrote(record, page.report, page.charts),
             *[plain(f"Plan by those times: {shlex.join(again)}")] * (record is not None),
         ]

@@ -4,9 +4,10 @@ import shlex
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
-from cyclopts import Group, Parameter
+from cyclopts import Parameter
 
 from bide.cli import terminal
+from bide.cli.help_page import TUNING
 from bide.cli.options import NO_REPORT, Json, ReportFlags, Threads, numbers, require_other_file
 from bide.cli.resuming import resumable
 from bide.cli.tasks.commands import Size, Source, TypedCosts, graph_from
@@ -24,45 +25,47 @@ from bide.tasks.workload.synthetic import for_training
 @dataclass(frozen=True, kw_only=True)
 class _Flags:
     epochs: int | None = None
-    """The number of epochs: 1500 for frugal, and 40 for dqn."""
+    """The number of rounds of training. Default: 1500 for frugal, and 40 for dqn."""
     learning_rate: float | None = None
-    """0.6 for frugal, as a share of the noise, and 0.0001 for dqn."""
+    """The size of a learning step. Default: 0.6 of --noise for frugal, and 0.0001 for dqn."""
     seed: int | None = None
-    """Seed of everything random, 0 by default."""
+    """The seed of every random choice. Default: 0."""
     price: float | None = None
-    """frugal: the share of the makespan that one more worker must save, 0.025."""
+    """frugal: the share of the makespan that one more worker must save. Default: 0.025."""
     lateness: float | None = None
-    """frugal: the weight of the penalty for finishing later than the random policy, 4."""
+    """frugal: the weight of the penalty for finishing later than the random policy. Default: 4."""
     transfer_price: float | None = None
-    """frugal: what transferring every input costs, as a share of the makespan, 0.03."""
+    """frugal: what transferring every input costs, as a share of the makespan. Default: 0.03."""
     episodes: int | None = None
-    """frugal: episodes per epoch, 8. Each is a subgraph that is simulated twice."""
+    """frugal: the episodes in each epoch. Each is a subgraph that is simulated twice. Default:
+    8."""
     episode_tasks: int | None = None
-    """frugal: the most tasks in an episode, 8000."""
+    """frugal: the most tasks in an episode. Default: 8000."""
     noise: float | None = None
-    """frugal: the standard deviation of the noise in the network's weights, 0.05."""
+    """frugal: the standard deviation of the noise in the network's weights. Default: 0.05."""
     load: str | None = None
-    """dqn: what a queue's load counts, all (the default) or only waiting tasks."""
+    """dqn: whether a queue's load counts all its tasks (all), or leaves out the running one
+    (waiting). Default: all."""
     alpha: float | None = None
-    """dqn: the weight of transfer in the reward, 0.01."""
+    """dqn: the weight of transfer in the reward. Default: 0.01."""
     epoch_steps: int | None = None
-    """dqn: decisions per epoch, 5000."""
+    """dqn: the decisions in each epoch. Default: 5000."""
     hidden: list[str] | None = None
-    """dqn: the hidden layers, 256,256,128."""
+    """dqn: the sizes of the hidden layers. Default: 256,256,128."""
     batch: int | None = None
-    """dqn: transitions per update, 64."""
+    """dqn: the transitions in each update. Default: 64."""
     discount: float | None = None
-    """dqn: γ, 0.95."""
+    """dqn: the discount factor γ. Default: 0.95."""
     memory: int | None = None
-    """dqn: transitions in the replay memory, 10000."""
+    """dqn: the transitions in the replay memory. Default: 10000."""
     target_period: int | None = None
-    """dqn: steps between copies to the target network, 10."""
+    """dqn: the steps between copies to the target network. Default: 10."""
     epsilon_decay: float | None = None
-    """dqn: what ε is multiplied by at each step, 0.99998."""
+    """dqn: the factor by which the exploration rate ε falls at each step. Default: 0.99998."""
     init: str | None = None
-    """dqn: the first weights, he (the default) or pytorch, as in the authors' code."""
+    """dqn: the initial weights, he or pytorch. The authors' code has pytorch. Default: he."""
     keep: str | None = None
-    """dqn: the epoch to keep, best (the default) or last, as in the authors' code."""
+    """dqn: the epoch to keep, best or last. The authors' code keeps the last. Default: best."""
 
     def typed(self) -> dict[str, Any]:
         hidden = numbers("hidden", self.hidden, int, "256,256,128", once=False) or None
@@ -82,9 +85,7 @@ def command(
     resume: bool = False,
     tasks: Size = None,
     costs: TypedCosts | None = None,
-    settings: Annotated[
-        _Flags, Parameter(name="*", group=Group("Training", sort_key=2))
-    ] = _NONE_TYPED,
+    settings: Annotated[_Flags, Parameter(name="*", group=TUNING)] = _NONE_TYPED,
     page: ReportFlags = NO_REPORT,
     threads: Threads = None,
     json: Json = False,
@@ -94,11 +95,13 @@ def command(
     Parameters
     ----------
     out
-        The model file. It holds the best model so far, also after Ctrl-C.
+        The model file to write, like my.safetensors. It always holds the best model so far, even
+        after Ctrl-C.
     agent
-        frugal, the default, or the paper's dqn.
+        The kind of scheduler: frugal, which is bide's own and is rewarded for using few workers, or
+        dqn, which is the paper's. Default: frugal.
     resume
-        Go on training the model in --out, on the same graph. It keeps its settings.
+        Go on training the model in --out, with its settings and on the same graph.
     """
     require_other_file(out, graph)
     given: Any = costs or {}

@@ -46,27 +46,29 @@ class Settings:
     """The training settings. Each is a keyword of `bide.dag.train` and a command-line flag."""
 
     epochs: int = 3000
-    """Rounds of playing episodes and learning from them."""
+    """The number of rounds of playing episodes and learning from them."""
     episodes: int = 6
-    """Streams of arrivals per epoch. Each is played twice."""
+    """The number of episodes in each epoch. Each is played twice."""
     episode_jobs: int = 96
-    """Jobs in each training episode."""
+    """The number of jobs in each training episode."""
     learning_rate: float = 0.15
-    """A step's length at first, as a share of the noise. It falls to a tenth."""
+    """The size of the first steps, as a share of --noise. It falls to a tenth of that."""
     noise: float = 0.05
-    """The deviation of the noise in the weights at first. It falls to 0.6 of that."""
+    """The standard deviation of the noise that is added to the weights at first. It falls to 0.6 of
+    that."""
     first_load: float = 0.6
-    """The share of the load to begin with. It grows to all in the first fifth of the epochs."""
+    """The share of the load that training begins with. It grows to the whole load in the first
+    fifth of the epochs."""
     idle: bool = True
     """Whether the agent may insert idle slots."""
     abstraction: bool = True
-    """Whether it sees each job's length and width."""
+    """Whether the agent sees each job's length and width."""
     features: str = "all"
-    """What else it sees: all the features, or with decima only those that Decima has."""
+    """What else the agent sees: all the features (all), or only those that Decima has (decima)."""
     rule: bool = True
-    """Whether it starts from a tuned rule. If not, it starts from the oldest job first."""
+    """Whether training starts from a tuned rule. If not, it starts from the oldest job first."""
     seed: int = 0
-    """Seed of the weights and the episodes."""
+    """The seed of the weights and the episodes."""
 
     def __post_init__(self) -> None:
         require_whole("epochs", self.epochs, 1, 1_000_000)

@@ -205,19 +205,25 @@ def compare_policies(
     return found
 
 
-def close_up(found: Comparison, job: str | None) -> CloseUp:
-    """Pick the scenario for a report, and simulate it again to record the executors' timelines."""
+def featured(found: Comparison) -> tuple[Scenario, list[Run], Run | None]:
+    """Return the scenario that a summary is about, and its `runs` and `best` as in `CloseUp`."""
     unsaturated = [
         each for each in found.scenarios if (each.load or 0) < _FEATURED_LOAD or each.is_burst
     ]
     pick = max if unsaturated else min
     scenario = pick(unsaturated or found.scenarios, key=lambda each: each.load or 0)
-    example = job_graph(scenario.workload, scenario.executors, job)
     runs = [run for run in found.runs + found.baselines if run.scenario == scenario and run.metrics]
-    if not runs:
-        return CloseUp([], None, {}, {}, example)
     usable = [run for run in runs[1:] if run.scheduler.on_spark or run.scheduler.learned]
-    best = min((found.fidelity and usable) or runs[1:] or runs, key=lambda e: float(e.jct.mean()))
+    rivals = (found.fidelity and usable) or runs[1:] or runs
+    return scenario, runs, min(rivals, key=lambda each: float(each.jct.mean()), default=None)
+
+
+def close_up(found: Comparison, job: str | None) -> CloseUp:
+    """Simulate the featured scenario again, to record the executors' timelines for a report."""
+    scenario, runs, best = featured(found)
+    example = job_graph(scenario.workload, scenario.executors, job)
+    if best is None:
+        return CloseUp([], None, {}, {}, example)
     whole = scenario.episode(Purpose.EVALUATION, found.seed, 0)
     jobs = np.arange(min(len(whole.arrivals), _TIMELINE_JOBS))
     episode = whole._replace(arrivals=whole.arrivals[jobs], graphs=whole.graphs.take(jobs))

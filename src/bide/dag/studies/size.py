@@ -13,7 +13,7 @@ import numpy as np
 
 from bide.common.errors import InputError, caveat, quote, require_name, require_number
 from bide.common.progress import Progress
-from bide.common.units import parse_duration
+from bide.common.units import counted, parse_duration
 from bide.dag.engine.scenario import MAX_EXECUTORS, Scenario, recorded_policy
 from bide.dag.policy import Policy
 from bide.dag.studies.compare import Comparison, Run, episode_count, run_scenario
@@ -182,7 +182,7 @@ def _smallest(sizing: Sizing, policy: Candidate, threads: int | None, progress: 
     @cache
     def run_on(count: int) -> Run:
         def report(_: str, done: float) -> None:
-            progress(f"Trying {count * step:,} cores", done)
+            progress(f"Trying {counted(count * step, 'core')}", done)
 
         pool = replace(scenario, executors=count * step)
         return run_scenario(found, pool, [policy], False, threads, report)[0]

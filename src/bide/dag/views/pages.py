@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 
 from bide.common.units import counted
-from bide.dag.studies.compare import Change, CloseUp, Comparison, Run
+from bide.dag.studies.compare import CloseUp, Comparison, Run
 from bide.dag.studies.describe import Description, JobGraph
 from bide.dag.studies.inputs import pool_and_pace, seconds
 from bide.dag.views import charts, tables
 from bide.render.page import Figure, Page, Section
-from bide.render.parts import Part, interval_of_change, plain, printable, ratio_of
+from bide.render.parts import Part, plain, printable
 
 # These limits keep the charts legible and the page small.
 _MAX_DRAWN_STAGES, _MAX_DRAWN_JOBS = 300, 3000
@@ -38,7 +38,7 @@ def description_page(found: Description, command: str) -> Page:
 
 
 def comparison_page(found: Comparison, detail: CloseUp, command: str) -> Page:
-    runs, headline = found.runs + found.baselines, "The pool cannot carry this load."
+    runs = found.runs + found.baselines
     sections = [Section("The policies side by side", list(tables.comparison(found)))]
     if sweeps := list(_sweeps(runs)):
         over = any(scenario.overloaded for scenario in found.scenarios)
@@ -49,50 +49,14 @@ def comparison_page(found: Comparison, detail: CloseUp, command: str) -> Page:
         spread = Figure("jct", charts.distribution(_quantiles(detail.runs), where))
         sections.append(Section("How long jobs take", [spread]))
         sections.append(Section("The executors", list(_timelines(detail, best))))
-        headline = _headline(detail.runs[0], best, f" on {where}" * (len(detail.runs) < len(runs)))
-        if found.fidelity and not best.scheduler.on_spark:
-            headline += " Spark cannot run that policy."
     sections.append(Section("One job", list(_one_job(detail.example))))
     cautions = [plain(each, "yellow") for each in found.cautions]
     title = _title(found.scenarios[0].workload.name)
-    return Page(title, printable(headline), cautions, sections, command)
+    return Page(title, printable(tables.answer(found)), cautions, sections, command)
 
 
 def _title(workload: str) -> str:
     return printable(f"bide: {workload.rpartition('/')[2]}")
-
-
-def _headline(first: Run, best: Run, where: str) -> str:
-    assert first.metrics and best.metrics
-    before, after = first.metrics, best.metrics
-    reference, policy = first.scheduler.label, best.scheduler.label
-    ratio, _, high = ratio_of(best.change.columns(), "mean_jct")
-    if best is first or ratio is None:
-        return (
-            f"Under {policy}{where}, jobs take {seconds(after.mean_jct)} on average, and "
-            f"{seconds(after.max_jct)} at the longest."
-        )
-    effect = (
-        f"takes the mean JCT from {seconds(before.mean_jct)} to {seconds(after.mean_jct)} "
-        f"({_percent(best.change)}), and the longest from {seconds(before.max_jct)} to "
-        f"{seconds(after.max_jct)}."
-    )
-    if high is not None and high < 1:
-        sentence = f"Against {reference}{where}, {policy} {effect}"
-    else:
-        sentence = f"Nothing is clearly better than {reference}{where}: {policy} {effect}"
-    if best.baseline:
-        heuristic, change = best.baseline
-        if change.ratio and heuristic != reference:
-            sentence += f" Against the best simple policy, {heuristic}, it is {_percent(change)}."
-    return sentence
-
-
-def _percent(change: Change) -> str:
-    ratio, low, high = ratio_of(change.columns(), "mean_jct")
-    if low is None:
-        return f"{ratio - 1:+z.0%}, from too few jobs for an interval"
-    return f"{ratio - 1:+z.0%}, {interval_of_change(low, high)}"
 
 
 def _sweeps(runs: list[Run]) -> Iterator[Figure]:

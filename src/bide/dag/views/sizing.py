@@ -17,9 +17,6 @@ def lines(found: Sizing) -> Iterator[Part]:
     comparison, answer, target = found.comparison, found.answer, found.target
     scenario, figure = comparison.scenarios[0], _FIGURES.get(target.metric, f"{target.metric} JCT")
     goal = f"a {figure} of {seconds(target.seconds)}"
-    yield from tables.heading(scenario.workload, comparison.settings())
-    yield from tables.recorded(comparison.fidelity)
-    yield GAP
     if answer and (metrics := answer.run.metrics):
         cores, cost = counted(answer.run.scenario.executors, "core"), found.cost(answer.run)
         yield plain(
@@ -37,7 +34,8 @@ def lines(found: Sizing) -> Iterator[Part]:
             yield plain("Even the largest cannot carry this load for long.")
         elif best < float("inf"):
             yield plain(f"The largest takes {seconds(best)}.")
-    yield GAP
+    yield from (GAP, *tables.heading(scenario.workload, comparison.settings()))
+    yield from (*tables.recorded(comparison.fidelity), GAP)
     headers = ["policy", "cores", figure, "core-hours", *["cost"] * bool(found.price)]
     yield table(headers, (_cells(found, each)[: len(headers)] for each in found.pools))
     load = "" if scenario.recorded else f", with {pace(scenario.gap)}"
@@ -46,6 +44,7 @@ def lines(found: Sizing) -> Iterator[Part]:
         "Core-hours run from the first arrival to the last end.",
         "dim",
     )
+    yield tables.JCT
     yield from tables.beyond_spark([each.run for each in found.pools])
     if answer:
         yield from _settings(answer, found.out)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from bide.common.units import counted
-from bide.dag.studies.compare import Comparison, Run
+from bide.dag.studies.compare import Change, Comparison, Run, featured
 from bide.dag.studies.describe import Recorded, Summary
 from bide.dag.studies.inputs import pool_and_pace, seconds
 from bide.dag.studies.recorded import Fidelity
@@ -20,12 +20,15 @@ from bide.render.parts import (
     Table,
     as_change,
     change_with_interval,
+    interval_of_change,
     plain,
+    ratio_of,
     some_epochs,
     table,
     tallies,
 )
 
+JCT = plain("JCT, the job completion time, runs from a job's arrival to its end.", "dim")
 _TIMES = ("work", "length")
 
 
@@ -34,11 +37,11 @@ def heading(workload: Workload, settings: Mapping[str, Any]) -> Iterator[Line]:
     mix = f", mixed with {settings['mix']:.0%} synthetic ones" if settings["mix"] else ""
     yield plain(f"{workload.name}{jobs}{mix}", "bold")
     if workload.skipped or workload.adjusted:
-        yield plain("Reading left some things out or adjusted them. 'bide dag describe' has which.")
+        yield plain("Some of the input was left out or adjusted. 'bide dag describe' says what.")
     episodes = f"{counted(settings['episodes'], 'episode')} of " if "episodes" in settings else ""
     yield plain(
         f"{episodes}{counted(settings['jobs'], 'job')} with {settings['arrivals']} arrivals. "
-        f"A move takes {settings['move_cost']:g} s."
+        f"An executor takes {settings['move_cost']:g} s to move to another job."
     )
 
 
@@ -78,7 +81,8 @@ def description(facts: Summary) -> Iterator[Part]:
 def _as_logged(log: Recorded) -> Iterator[Part]:
     yield plain(f"Recorded: {_setup(log['policy'], log['cores'], log['applications'])}", "bold")
     yield plain(
-        f"A task has {log['task_cpus']:g} of them, and a move takes {log['move_cost']:g} s."
+        f"A task uses {log['task_cpus']:g} of those cores, and an executor takes "
+        f"{log['move_cost']:g} s to move to another job."
     )
     yield plain(
         f"The mean JCT was {seconds(log['mean_jct'])}. Of that, {seconds(log['driver_time'])} was "
@@ -153,6 +157,50 @@ def _setup(policy: str, cores: int, applications: int) -> str:
     return f"{policy} on {counted(cores, 'core')}{several}"
 
 
+def answer(found: Comparison) -> str:
+    """Say how the best policy compares with the first, in the featured scenario."""
+    scenario, runs, best = featured(found)
+    if best is None:
+        return "The pool cannot carry this load."
+    is_one_of_several = len(runs) < len(found.runs + found.baselines)
+    sentence = _headline(runs[0], best, f" on {pool_and_pace(scenario)}" * is_one_of_several)
+    is_beyond_spark = bool(found.fidelity) and not best.scheduler.on_spark
+    return sentence + " Spark cannot run that policy." * is_beyond_spark
+
+
+def _headline(first: Run, best: Run, where: str) -> str:
+    assert first.metrics and best.metrics
+    before, after = first.metrics, best.metrics
+    reference, policy = first.scheduler.label, best.scheduler.label
+    ratio, _, high = ratio_of(best.change.columns(), "mean_jct")
+    if best is first or ratio is None:
+        return (
+            f"Under {policy}{where}, jobs take {seconds(after.mean_jct)} on average, and "
+            f"{seconds(after.max_jct)} at the longest."
+        )
+    effect = (
+        f"takes the mean JCT from {seconds(before.mean_jct)} to {seconds(after.mean_jct)} "
+        f"({_percent(best.change)}), and the longest from {seconds(before.max_jct)} to "
+        f"{seconds(after.max_jct)}."
+    )
+    if high is not None and high < 1:
+        sentence = f"Against {reference}{where}, {policy} {effect}"
+    else:
+        sentence = f"Nothing is clearly better than {reference}{where}: {policy} {effect}"
+    if best.baseline:
+        heuristic, change = best.baseline
+        if change.ratio and heuristic != reference:
+            sentence += f" Against the best simple policy, {heuristic}, it is {_percent(change)}."
+    return sentence
+
+
+def _percent(change: Change) -> str:
+    ratio, low, high = ratio_of(change.columns(), "mean_jct")
+    if low is None:
+        return f"{ratio - 1:+z.0%}, with too few jobs or episodes for an interval"
+    return f"{ratio - 1:+z.0%}, {interval_of_change(low, high)}"
+
+
 def comparison(found: Comparison) -> Iterator[Part]:
     runs, first = found.runs + found.baselines, found.scenarios[0]
     yield from heading(first.workload, found.settings())
@@ -173,9 +221,7 @@ def comparison(found: Comparison) -> Iterator[Part]:
                 yield plain(f"{words}: {change.text}", change.style)
     yield GAP
     yield from beyond_spark(runs)
-    yield plain(
-        "JCT: the time from a job's arrival to its end. Busy: executor time in tasks.", "dim"
-    )
+    yield from (JCT, plain("Busy is the share of the executors' time spent in tasks.", "dim"))
     if len(runs) > len(by_scenario):
         if any(run.change.columns()["mean_jct_diff_low"] is not None for run in runs):
             yield plain(f"In brackets, paired 95% intervals over {found.intervals_over}.", "dim")
@@ -188,6 +234,14 @@ def comparison(found: Comparison) -> Iterator[Part]:
         )
         if first.recorded:
             yield plain("Policies are tuned on these same jobs, in other orders.", "dim")
+
+
+def training_answer(curve: pl.DataFrame, kept: int) -> str:
+    row = curve.row(by_predicate=pl.col("epoch") == kept, named=True)
+    return (
+        f"In validation, jobs take {seconds(row['validation'])} on average under the model, "
+        f"against {seconds(row['validation_base'])} under its base."
+    )
 
 
 def learning_curve(curve: pl.DataFrame, kept: int) -> Table:

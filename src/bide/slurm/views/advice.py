@@ -7,6 +7,7 @@ from itertools import islice
 
 from bide.batch.views.fidelity import trust
 from bide.batch.views.log import heading
+from bide.batch.views.specs import SLOWDOWN
 from bide.batch.workload.facts import identity
 from bide.common.units import counted, round_duration
 from bide.render.page import Figure, Page, Section
@@ -37,6 +38,11 @@ _LABELS = {
     STEERING: "and the ranker steering",
     SIMPLE: "or a simple order steering",
 }
+STEERING_TERMS = plain(
+    "That runs a learned ranker, which tends to favour small and short jobs. It adds at most "
+    "'bound' to a job's priority, and all of that once the job has waited as long as 'starve'.",
+    "dim",
+)
 _WAITS = {"mean_wait": "mean wait", "p90_wait": "p90 wait", "max_wait": "longest wait"}
 
 
@@ -207,7 +213,7 @@ def steps(found: SiteAdviceResult) -> Iterator[Line]:
         weight = today.priority.fair_share
         beside = f" Fair share adds up to {weight:,}, and steering up to its bound." * bool(weight)
         yield plain(f"To steer, keep this running as a Slurm operator.{beside}", "bold")
-        yield plain(shlex.join(last["steer"]), "code")
+        yield from (plain(shlex.join(last["steer"]), "code"), STEERING_TERMS)
         undo.insert(0, "stop steer and run 'bide slurm undo'")
     if first["diff"] or last["diff"]:
         then = "restart slurmctld" if first["restart"] or last["restart"] else "reconfigure"
@@ -224,7 +230,7 @@ def lines(found: SiteAdviceResult) -> Iterator[Part]:
     if workload.exact_requests:
         yield plain("Exact requests: Slurm sees true run times, as it never does.", "yellow")
     yield waits(found)
-    yield from _limits_held(found)
+    yield from (SLOWDOWN, *_limits_held(found))
     if found.worth_doing:
         yield from (GAP, *steps(found))
     if left_out := len(workload.site.unmodelled):
@@ -273,7 +279,7 @@ def page(found: SiteAdviceResult, command: str) -> Page:
             next(heading(identity(compared.workload))),
             waits(found),
             *_limits_held(found),
-            plain("Slowdown is a job's wait and run, over its run or at least 10 s.", "dim"),
+            SLOWDOWN,
         ],
         "How far to trust it": [*_trust(found), parts.about_intervals(compared)],
     }

@@ -1,7 +1,7 @@
 """Shows forecasts, backtests and the changes to a live queue as tables and lines of text."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from bide.common.units import DAY, counted, round_duration
@@ -11,21 +11,23 @@ from bide.slurm.live.steering.changes import DONE, GONE, PLANNED, PUT_OFF, Chang
 from bide.slurm.live.steering.steer import Pass
 
 _ROWS_SHOWN = 40
+_SIZES = {"cpus": "CPUs", "nodes": "nodes", "gpus": "GPUs"}
 _OUTCOMES = {DONE: "", GONE: " (the job has started or left the queue)"}
 _BASELINES = {
     "_by_now": 'always answering "now"',
     "_by_recent_waits": "the typical recent wait",
     "_by_similar_jobs": "the typical wait of similar recent jobs",
-    "_by_requests": "planning by requests, as squeue --start does",
+    "_by_requests": "planning by time limits, as squeue --start does",
 }
 
 
-def forecasts(rows: Sequence[Row], now: int) -> Iterator[Part]:
+def forecasts(rows: Sequence[Row], now: int, resource: str) -> Iterator[Part]:
     if not rows:
         yield plain("No job is waiting.")
         return
+    asked = [_SIZES[resource], "time limit"]
     yield table(
-        ["job", "user", "partition", "note", "width", "limit", "starts in", "80% range", "at"],
+        ["job", "user", "partition", "note", *asked, "starts in", "80% range", "at"],
         (
             [
                 *(row[key] or "" for key in ("job_id", "user", "partition", "note")),
@@ -56,9 +58,15 @@ def new_job(rows: Sequence[Row], now: int) -> Iterator[Line]:
                 yield plain(f"The start {row['note']}.", "yellow")
 
 
-def backtest(summary: Summary, all_jobs: bool) -> Iterator[Part]:
-    """Show the forecast's errors beside the baselines', and how often its range held."""
+def backtest(summary: Summary, all_jobs: bool, heading: Iterable[Line]) -> Iterator[Part]:
+    """Show the verdict, the log's `heading`, the errors, and how often the range held."""
     found: Row = dict(summary)  # The keys of the errors are put together from their parts.
+    best = min(_BASELINES, key=lambda key: found[f"median_error{key}"])
+    if found["median_error"] < found[f"median_error{best}"]:
+        yield plain("By median error, the forecast beats all four baselines.", "bold")
+    else:
+        yield plain(f"By median error, the forecast does not beat {_BASELINES[best]}.", "yellow")
+    yield from (GAP, *heading)
     when = "as a job arrived" if all_jobs else "a minute after a job arrived that had to wait"
     yield plain(
         f"{counted(found['jobs'], 'forecast')}, each made {when}. The median wait from then was "
@@ -74,11 +82,6 @@ def backtest(summary: Summary, all_jobs: bool) -> Iterator[Part]:
         ),
     )
     yield GAP
-    best = min(_BASELINES, key=lambda key: found[f"median_error{key}"])
-    if found["median_error"] < found[f"median_error{best}"]:
-        yield plain("By median error, the forecast beats all four baselines.", "bold")
-    else:
-        yield plain(f"By median error, the forecast does not beat {_BASELINES[best]}.", "yellow")
     if found["with_range"] < 1:
         yield plain(
             f"{1 - found['with_range']:.0%} of the forecasts have no range, since the waits "
@@ -91,10 +94,10 @@ def backtest(summary: Summary, all_jobs: bool) -> Iterator[Part]:
         )
 
 
-def steering_pass(heading: str, done: Pass, applied: bool) -> Iterator[Part]:
+def steering_pass(heading: str, done: Pass, applied: bool, resource: str) -> Iterator[Part]:
     """Show the order of the queue, the jobs left alone, and the changes of a single pass."""
     yield plain(heading, "bold")
-    yield from _order(done.order, done.time)
+    yield from _order(done.order, done.time, resource)
     if done.left:
         yield plain(f"Left alone: {', '.join(f'{n:,} {why}' for why, n in done.left.items())}.")
     yield GAP
@@ -120,10 +123,10 @@ def undone(rows: Sequence[ChangeRow], journal: Path) -> Iterator[Line]:
         yield plain(f"Nothing to undo: {journal} {why}.")
 
 
-def _order(rows: Sequence[Row], now: int) -> Iterator[Part]:
+def _order(rows: Sequence[Row], now: int, resource: str) -> Iterator[Part]:
     if rows:
         yield table(
-            ["place", "job", "user", "partition", "width", "limit", "waited"],
+            ["place", "job", "user", "partition", _SIZES[resource], "time limit", "waited"],
             (
                 [
                     *(row[key] for key in ("place", "job_id", "user", "partition", "procs")),

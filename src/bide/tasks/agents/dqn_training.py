@@ -33,7 +33,7 @@ _LEARNER_TENSORS = ("weights", "adam_steps", "adam_mean", "adam_square")
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The training settings of dqn. docs/few-workers.md explains each."""
+    """The training settings of dqn. `bide tasks train --help` explains each."""
 
     epochs: int = 40
     epoch_steps: int = 5000

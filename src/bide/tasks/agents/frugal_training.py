@@ -113,7 +113,7 @@ def _take_ancestors(
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The training settings of frugal. docs/few-workers.md explains each."""
+    """The training settings of frugal. `bide tasks train --help` explains each."""
 
     epochs: int = 1500
     episodes: int = 8

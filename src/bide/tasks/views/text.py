@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bide.common.units import counted
+from bide.common.units import DAY, HOUR, MINUTE, counted
 from bide.render.parts import GAP, Line, Part, Row, plain, some_epochs, table, tallies
 from bide.tasks.agents.model import Model, agent_of, training_machine
 from bide.tasks.studies.comparison import Comparison, Matchup, fewest_workers
@@ -16,7 +16,20 @@ from bide.tasks.workload.graph import Description, Facts, Graph
 from bide.tasks.workload.machine import Machine
 from bide.tasks.workload.plans import WITHIN
 
+_UNITS = {
+    1e-6: ("µs", "microseconds"),
+    1e-3: ("ms", "milliseconds"),
+    1: ("s", "seconds"),
+    MINUTE: ("min", "minutes"),
+    HOUR: ("h", "hours"),
+    DAY: ("d", "days"),
+}
 _BAR_WIDTH = 24  # characters in the speed bar of the fastest result
+
+
+def description_lines(description: Description) -> Iterator[Part]:
+    yield from (plain(description_summary(description.graph, description.facts), "bold"), GAP)
+    yield from description_table(description)
 
 
 def description_table(description: Description) -> Iterator[Part]:
@@ -43,6 +56,14 @@ def description_summary(graph: Graph, facts: Facts) -> str:
     return f"{size} No number of workers can be over {facts.parallelism:,.1f} times as fast as one."
 
 
+def comparison_lines(found: Comparison) -> Iterator[Part]:
+    """Yield the answer for each machine, and then the tables."""
+    for machine in found.machines:
+        here = [each for each in found.results if each.machine == machine]
+        yield plain(comparison_summary(found.graph, here, len(found.machines) > 1), "bold")
+    yield from (GAP, *comparison_tables(found))
+
+
 def comparison_tables(found: Comparison) -> Iterator[Part]:
     results = found.results + found.baselines
     headers = ["policy", "makespan", "against\nthe first", "workers\nused", "busy", "transfer"]
@@ -61,7 +82,7 @@ def comparison_tables(found: Comparison) -> Iterator[Part]:
             ]
             for index, each in enumerate(here)
         )
-        bound = _amount(here[0].lower_bound)
+        bound = _with_unit(here[0].lower_bound, found.graph)
         yield GAP
         yield plain(f"{machine_phrase(machine, found.graph)}: no makespan is below {bound}", "bold")
         yield table([*headers, "longest\nwait"], rows)
@@ -69,7 +90,11 @@ def comparison_tables(found: Comparison) -> Iterator[Part]:
             if matchup.model.machine == machine and matchup.baseline.makespan:
                 yield _matchup_line(matchup)
     yield GAP
-    yield plain(f"{_unit_sentence(found.graph)} Busy: the used workers' time in tasks.", "dim")
+    yield plain(
+        f"The makespan is the time until the last task ends. {_unit_sentence(found.graph)} Busy is "
+        "the share of the used workers' time spent in tasks.",
+        "dim",
+    )
     if any(each.sees_weights for each in results):
         yield plain(
             "All but random and round-robin know each task's weight, as from a profile.", "dim"
@@ -80,16 +105,23 @@ def comparison_summary(graph: Graph, results: Sequence[Result], name_machine: bo
     """Say which of the results on one machine needs the fewest workers."""
     first, best = results[0], fewest_workers(results)
     where = f"With {machine_phrase(first.machine, graph)}: " if name_machine else ""
-    used = f"{counted(best.workers_used, 'worker')}, and finishes at {_amount(best.makespan)}"
+    ends = _with_unit(best.makespan, graph)
+    used = f"{counted(best.workers_used, 'worker')}, and finishes after {ends}"
     if len(results) == 1:
         return f"{where}{best.policy} uses {used}."
     sentence = (
-        f"Of the policies within {WITHIN:.0%} of the fastest, {best.policy} uses least: {used}."
+        f"Of the policies within {WITHIN:.0%} of the fastest, {best.policy} needs the fewest "
+        f"workers: it uses {used}."
     )
     if best is not first and first.makespan:
         theirs = f"{first.policy} on {counted(first.workers_used, 'worker')}"
         sentence += f" That is {_change(best.makespan, first.makespan)} against {theirs}."
     return where + sentence
+
+
+def search_lines(found: Search) -> Iterator[Part]:
+    yield from (plain(search_summary(found), "bold"), GAP)
+    yield from (*search_heading(found), *search_table(found))
 
 
 def search_heading(found: Search) -> Iterator[Line]:
@@ -126,11 +158,11 @@ def search_table(found: Search) -> Iterator[Part]:
     headers = ["workers", "fastest policy", "speed", "used", "makespan", "against\nthe best"]
     yield from (GAP, table(headers, map(cells, rows), left=3), GAP)
     advice = {
-        "dispatcher": "the dispatcher. So the count rests on --dispatch-cost: try yours.",
+        "dispatcher": "the dispatcher. So the answer depends on --dispatch-cost: give yours.",
         "critical path": "the critical path.",
         "workers": "the number of workers. More --workers may finish sooner.",
     }[found.bottleneck]
-    bound = _amount(curve["lower_bound"][-1])
+    bound = _with_unit(curve["lower_bound"][-1], found.graph)
     yield plain(f"With all the workers no makespan is below {bound}, because of {advice}")
 
 
@@ -139,8 +171,8 @@ def search_summary(found: Search) -> str:
     behind = _change(plan.makespan, plan.best_makespan) or "+0.0%"
     return (
         f"It takes {counted(plan.workers_used, 'worker')} to come within {100 * found.within:g}% "
-        f"of the best found with {found.machine.workers:,}: {plan.policy} finishes at "
-        f"{_amount(plan.makespan)}, which is {behind}."
+        f"of the best found with {found.machine.workers:,}: {plan.policy} finishes after "
+        f"{_with_unit(plan.makespan, found.graph)}, which is {behind} against that best."
     )
 
 
@@ -185,7 +217,19 @@ def machine_phrase(machine: Machine, graph: Graph | None = None) -> str:
 
 
 def unit_name(graph: Graph) -> str:
-    return "seconds" if graph._recording.unit_seconds == 1 else "the weights' unit"
+    return _unit(graph)[1]
+
+
+def _unit(graph: Graph) -> tuple[str, str]:
+    """Return the unit of the graph's times, as it follows a number and as it stands alone."""
+    seconds = graph._recording.unit_seconds
+    if seconds is None:
+        return "units of weight", "the weights' unit"
+    return _UNITS.get(seconds, (f"units of {_time(seconds)}",) * 2)
+
+
+def _with_unit(time: float, graph: Graph) -> str:
+    return f"{_amount(time)} {_unit(graph)[0]}"
 
 
 def _unit_sentence(graph: Graph) -> str:

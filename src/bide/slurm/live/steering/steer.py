@@ -63,19 +63,21 @@ class SteerOptions:
     apply: bool = False
     """Make the changes. Without it they are only shown."""
     delays: bool = False
-    """Let an inspector delay the first job, by up to 10 minutes at a time."""
+    """If the policy is an inspector, let it delay the highest-priority job, by up to 10 minutes at
+    a time."""
     max_changes: int = MAX_CHANGES
-    """The most changes in one pass. The most important come first."""
+    """The most jobs to change in one pass. The most important changes are made first."""
     partition: list[str] | None = None
-    """Steer only the jobs of these partitions. Takes a list."""
+    """Steer only the jobs of these partitions, separated by commas."""
     resource: str = "cpus"
-    """What a job's width counts: cpus, nodes or gpus."""
+    """What a job's size is counted in: cpus, nodes or gpus."""
     history: str = "7d"
     """How far back to read finished jobs, for predictions, fair share and models."""
     state_dir: str | None = None
-    """Where the journal is kept. By default ~/.local/state/bide."""
+    """The folder in which steer keeps its journal. Default: $BIDE_STATE_DIR, or
+    ~/.local/state/bide."""
     timeout: str = "30s"
-    """How long one of Slurm's commands may take."""
+    """How long to wait for one of Slurm's commands."""
 
 
 class Pass(NamedTuple):

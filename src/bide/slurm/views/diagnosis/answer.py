@@ -155,7 +155,7 @@ def _remedy(found: Findings, cause: str, site: str) -> tuple[str, list[str]]:
         advice = f"see what more {RESOURCES[cause]} would do to the waits"
         if cause == "memory" and found.requests["memory"]:
             commands.append(f"bide whatif {site} --accurate memory")
-            advice += ", and what tighter requests would"
+            advice += ", and what tighter memory requests would do"
         return f"{advice}.", commands
     if cause == "fragmentation":
         advice = "small jobs break up the nodes that larger ones need. Look for better settings."
