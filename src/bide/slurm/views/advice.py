@@ -172,6 +172,16 @@ def waits(found: SiteAdviceResult) -> Table:
     )
 
 
+def _terms(found: SiteAdviceResult) -> Iterator[Line]:
+    yield SLOWDOWN
+    if any(row["scenario"] == SIMPLE for row in found.compared.results):
+        yield plain(
+            "Steering raises some jobs' priority through SiteFactor. The ranker is a learned "
+            "model, and the simple order takes the smallest or the shortest jobs first.",
+            "dim",
+        )
+
+
 def _limits_held(found: SiteAdviceResult) -> Iterator[Line]:
     rows = found.answers
     if rows and all(row["verdict"] != "over_limit" for row in rows):
@@ -230,7 +240,7 @@ def lines(found: SiteAdviceResult) -> Iterator[Part]:
     if workload.exact_requests:
         yield plain("Exact requests: Slurm sees true run times, as it never does.", "yellow")
     yield waits(found)
-    yield from (SLOWDOWN, *_limits_held(found))
+    yield from (*_terms(found), *_limits_held(found))
     if found.worth_doing:
         yield from (GAP, *steps(found))
     if left_out := len(workload.site.unmodelled):
@@ -279,7 +289,7 @@ def page(found: SiteAdviceResult, command: str) -> Page:
             next(heading(identity(compared.workload))),
             waits(found),
             *_limits_held(found),
-            SLOWDOWN,
+            *_terms(found),
         ],
         "How far to trust it": [*_trust(found), parts.about_intervals(compared)],
     }
