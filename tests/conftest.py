@@ -101,7 +101,10 @@ class Ran(NamedTuple):
 
 
 @pytest.fixture
-def cli(capsys):
+def cli(capsys, monkeypatch):
+    # On a busy machine, lines of progress would appear among the warnings.
+    monkeypatch.setattr("bide.cli.status._SECONDS_PER_LINE", float("inf"))
+
     def run(*arguments):
         status = main([str(argument) for argument in arguments])
         return Ran(status, *capsys.readouterr())

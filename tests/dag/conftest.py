@@ -12,9 +12,3 @@ def tricky(tmp_path_factory):
 @pytest.fixture(scope="session")
 def dag_model(tricky):
     return bide.dag.train(tricky, out=tricky.with_name("model.safetensors"), **QUICK)
-
-
-@pytest.fixture(autouse=True)
-def no_progress_lines(monkeypatch):
-    """On a busy machine they would appear among the warnings."""
-    monkeypatch.setattr("bide.cli.terminal._SECONDS_PER_LINE", float("inf"))

@@ -37,7 +37,6 @@ def demo(*, seed: options.Seed = 0, threads: options.Threads = None, json: bool 
         return
     with terminal.progress() as progress, tempfile.TemporaryDirectory() as folder:
         site = Path(folder, "site")
-        progress("Compiling the scheduler, if this is its first run", 0)
         generate(site, _JOBS, nodes=_NODES, seed=seed, progress=progress)
         workload = bide.read(site, progress=progress)
         why = bide.diagnose(workload, progress=progress)

@@ -27,7 +27,8 @@ def main(arguments: Sequence[str] | None = None, *, own_process: bool = False) -
     """
     words = sys.argv[1:] if arguments is None else arguments
     terminal.ARGUMENTS.set(words)
-    with process.guarded_streams(), warnings.catch_warnings():
+    announcing = terminal.announcing_compiles() if own_process else nullcontext()
+    with process.guarded_streams(), announcing, warnings.catch_warnings():
         warnings.simplefilter("always", Caveat)
         warnings.showwarning = _show_warning
         try:

@@ -8,27 +8,24 @@ import json
 import os
 import re
 import sys
-import threading
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from contextvars import ContextVar
 from typing import Any
 
 from rich import box
-from rich import progress as bars
 from rich import table as rich
 from rich.console import Console, ConsoleOptions
 from rich.measure import Measurement
 from rich.text import Text
 
+from bide.cli import status
 from bide.common.progress import Progress
 from bide.common.specs import Option
 from bide.common.version import __version__
 from bide.render.parts import GAP, Line, Part, Table, plain, printable, table, wrote
 
 _WIDTH_IN_A_PIPE = 200  # no table folds, so a policy can be copied whole from a saved output
-_SECONDS_PER_LINE = 10.0  # often enough to show life, without flooding a batch job's log
 _SHOW_CURSOR = b"\x1b[?25h"
 
 ARGUMENTS: ContextVar[Sequence[str]] = ContextVar("arguments")  # of the command, without "bide"
@@ -113,42 +110,13 @@ def restore() -> None:
 @contextmanager
 def progress() -> Iterator[Progress]:
     """Show progress as a bar on a terminal, and as occasional lines in a file or a pipe."""
-    with redirect_stdout(sys.stderr):  # a plugin's prints must not end up in the results
-        if _errors.is_terminal:
-            with _bar() as report:
-                yield report
-        else:
-            yield _occasional_lines()
+    # A plugin's prints must not end up in the results.
+    with redirect_stdout(sys.stderr), status.shown(_errors) as report:
+        yield report
 
 
-@contextmanager
-def _bar() -> Iterator[Progress]:
-    columns = (
-        bars.SpinnerColumn(),
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.TaskProgressColumn(),
-        bars.TimeElapsedColumn(),
-    )
-    with bars.Progress(*columns, console=_errors, transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task("Starting")
-        # Stay below 100%, because Rich stops a task's clock for good once it is complete.
-        yield lambda step, done: bar.update(
-            task, description=printable(step), completed=min(100 * done, 99.9)
-        )
-
-
-def _occasional_lines() -> Progress:
-    lock, last = threading.Lock(), time.monotonic()
-
-    def report(step: str, done: float) -> None:
-        nonlocal last
-        with lock:
-            if time.monotonic() - last >= _SECONDS_PER_LINE:
-                last = time.monotonic()
-                _errors.print(_as_text(plain(f"{step}: {done:.0%}")), soft_wrap=True)
-
-    return report
+def announcing_compiles() -> AbstractContextManager[None]:
+    return status.announcing_compiles(_errors)
 
 
 def _as_text(line: Line) -> Text:

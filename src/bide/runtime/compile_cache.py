@@ -3,6 +3,8 @@
 Numba unpickles and runs whatever it finds in its cache, and fails if it cannot write there.
 Here every file ends in a checksum. A file that does not match counts as missing, so that
 the function is compiled again, and a write that fails is skipped.
+
+A miss costs many seconds of compiling, so it is reported to the `compile_watchers`.
 """
 
 import hashlib
@@ -14,7 +16,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from numba import config
-from numba.core import caching, ccallback, dispatcher
+from numba.core import caching, ccallback, dispatcher, event
+
+from bide.common.progress import compile_watchers
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _settings_lock = threading.RLock()
@@ -80,6 +84,32 @@ class _CheckedFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
         yield content
         with super()._open_for_write(path) as file:
             file.write(content.getvalue() + hashlib.sha256(content.getvalue()).digest())
+
+
+class _KernelListener(event.Listener):  # type: ignore[misc]
+    """Reports when the first of bide's kernels begins to compile, and when the last one ends.
+
+    Numba sends no event for code that it loads from the cache. It compiles under a global lock,
+    so the count needs none of its own.
+    """
+
+    _unfinished = 0
+
+    def on_start(self, compiling: Any) -> None:
+        self._count(compiling.data["dispatcher"], 1)
+
+    def on_end(self, compiling: Any) -> None:
+        self._count(compiling.data["dispatcher"], -1)
+
+    def _count(self, function: Any, change: int) -> None:
+        is_ours = str(function.py_func.__module__).startswith("bide.")
+        if is_ours and function.targetoptions.get("nogil"):
+            self._unfinished += change
+            for watcher in [*compile_watchers]:
+                watcher(self._unfinished > 0, isinstance(function._cache, _CheckedCache))
+
+
+event.register("numba:compile", _KernelListener())
 
 
 def _as_text(key: Any) -> str:
