@@ -15,11 +15,11 @@ from bide.batch.studies.advice.study import AdviceResult, AdviceStudy
 from bide.batch.studies.report import BatchReport, Span, report_data
 from bide.batch.studies.schedulers import PolicyLike, label_of, resolve
 from bide.batch.views.advice import RATIOS, AdviceView, as_json
-from bide.batch.views.comparison import side_by_side
+from bide.batch.views.comparison import left_out_lines, side_by_side
 from bide.batch.workload.jobs import Workload, require_workload
 from bide.batch.workload.synthetic import generate
 from bide.common.arguments import listed
-from bide.common.errors import InputError, require_name
+from bide.common.errors import InputError, caveat, require_name
 from bide.common.progress import Progress, silent
 from bide.io.sources import PathLike
 from bide.render.markup import inline_html
@@ -152,6 +152,8 @@ def advise(
     wanted = BatchReport.with_span(report, charts, span, call)
     study = AdviceStudy(options, SlurmSite(config), site, own, out)
     result = run_advice(study, workload, wanted, threads, progress)
+    for line in left_out_lines(result.comparison):
+        caveat(line.text)
     chosen = result.recommended
     return Advice(str(chosen) if isinstance(chosen, Policy) else chosen, result.model, result)
 

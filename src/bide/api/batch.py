@@ -5,10 +5,12 @@ there, and if `charts` names a folder, it saves the page's charts there as pictu
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import polars as pl
 
 from bide.batch.studies.comparison import GROUPINGS, Evaluator, default_policies
+from bide.batch.studies.effort import left_out_sentence
 from bide.batch.studies.explanation import require_model, run_explanation
 from bide.batch.studies.report import BatchReport, Span, run_comparison, run_description
 from bide.batch.studies.schedulers import PolicyLike, label_of, resolve_judged
@@ -18,7 +20,7 @@ from bide.batch.views.report import comparison_page, description_page
 from bide.batch.workload.jobs import Workload, require_workload
 from bide.batch.workload.on_site import OnSite
 from bide.common.arguments import listed
-from bide.common.errors import InputError, require_name
+from bide.common.errors import InputError, caveat, require_name
 from bide.common.progress import Progress, silent
 from bide.io.sources import PathLike
 from bide.render.parts import frame_of
@@ -73,6 +75,7 @@ def compare(
 ) -> pl.DataFrame:
     """Return one row per policy, with its figures and their change from the first policy's.
 
+    Without `policies`, a default one that is far too slow is left out, with a warning.
     `procs` and `load` may be lists, and every policy then runs at each pair of them.
     `by` is width, request, user, partition, qos, account or month, and gives one row per policy
     and group instead.
@@ -93,9 +96,13 @@ def compare(
     wanted = BatchReport.with_span(report, charts, span, call)
     # A page always shows a model beside its baselines, even if the frame leaves them out.
     evaluator = Evaluator(trials, asked, baselines or bool(wanted), [by] if by else [])
+    if policies is None:
+        evaluator = replace(evaluator, optional=asked)
     found, data = run_comparison(evaluator, wanted, threads, progress)
     if wanted and data:
         wanted.save(comparison_page(data), progress)
+    if found.left_out:
+        caveat(f"{left_out_sentence(found.left_out)} A policy that you name always runs.")
     rows = found.breakdowns if by else found.results + found.baselines
     shown = {row["policy"] for row in found.results}
     return frame_of([row for row in rows if baselines or row["policy"] in shown])

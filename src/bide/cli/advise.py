@@ -41,11 +41,11 @@ def advise(
     Parameters
     ----------
     out
-        Keep the best model in this file, whether or not it is recommended. On a site, write
-        the changed site to this new folder.
+        For a site, write the changed site to this new folder, with the steps to apply and undo the
+        change. For a log alone, save the best model in this file, even if it is not recommended.
     policy
-        A further spec or model file to choose from. Repeat it for each. On a site, the ranker to
-        steer with.
+        A spec or a model file to add to the candidates. Repeat it for each. For a site, it names
+        the ranker to steer with.
     """
     options.load_plugins(plugin)
     inputs = [*log, *(policy or ()), *(plugin or ())]

@@ -84,13 +84,15 @@ def replay(
     Parameters
     ----------
     policy
-        A spec such as easy:saf,starve=2d, or a model file. By default easy, or on a site slurm.
+        A model file, or a spec such as easy:sjf, which backfills with the shortest time limit
+        first. 'bide policies' explains every term. Default: slurm for a site, which is its own
+        scheduler, and otherwise easy, which backfills in order of arrival.
     out
-        Write one row per job, as .csv, .parquet or .swf.
+        Write the schedule, with one row per job, to a .csv, .parquet or .swf file.
     out_format
-        batsim, to write --out as Batsim's jobs.csv.
+        Give batsim to write --out in the form of Batsim's jobs.csv.
     why
-        A job's id. Tells what that job was behind, what passed it, and when it was held back.
+        Explain the wait of the job with this id: what it was behind, and what passed it.
     """
     options.load_plugins(plugin)
     default = SITE_POLICY if jobs.on_site(log) else jobs.nearest.policy if jobs.nearest else "easy"
@@ -139,7 +141,8 @@ def compare(
     Parameters
     ----------
     policy
-        A spec or a model file. Repeat it for each policy. Without it, a set of good ones.
+        A spec or a model file. Repeat it for each policy, and name the baseline first. Default: a
+        set of common policies, less any that would take far longer than the rest.
     """
     options.load_plugins(plugin)
     specs = policy or default_policies(jobs.on_site(log))
@@ -148,7 +151,8 @@ def compare(
     wanted = report.of_jobs(jobs, [*log, *(policy or ()), *(plugin or ())])
     with terminal.progress() as progress:
         trials = jobs.trials(log, windows, seed, trim, progress)
-        evaluator = Evaluator(trials, asked, by=by, site=jobs.nearest)
+        optional = () if policy else asked
+        evaluator = Evaluator(trials, asked, by=by, site=jobs.nearest, optional=optional)
         found, data = run_comparison(evaluator, wanted, threads, progress)
         if wanted and data:
             wanted.save(comparison_page(data), progress)
@@ -176,7 +180,7 @@ def explain(
     Parameters
     ----------
     model
-        A file from bide train.
+        A model file from 'bide train'.
     out
         Draw the learning curve and each feature's distribution, as .png, .svg or .pdf.
     """
@@ -215,8 +219,8 @@ def check(
     Parameters
     ----------
     schedule
-        CSV or Parquet with job_id and start, or an SWF file with waits. On a site, the --out of
-        replay, or a log with NodeList.
+        A CSV or Parquet file with the columns job_id and start, or an SWF file with waits. For a
+        site, give the --out of 'bide replay', or a log with NodeList.
     log
         The job log. Repeat it for each of several files.
     """

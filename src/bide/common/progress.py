@@ -3,7 +3,8 @@
 import re
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 Progress = Callable[[str, float], None]
 """A function that takes a step's name and the fraction done. Any thread may call it.
@@ -14,6 +15,7 @@ What follows a comma or a colon in the name, such as the running policy, may cha
 compile_watchers: list[Callable[[bool, bool], None]] = []
 """Each is told whether Numba is compiling now, and whether the machine code will be kept."""
 
+_MOST_NAMED = 2  # of the tasks that run at once
 _SECONDS_TO_JUDGE = 2.0  # a pace that was measured over less time is mostly chance
 _SECONDS_REMEMBERED = 60.0  # the pace changes with the queue, so only the recent one counts
 _SECONDS_PER_SAMPLE = 0.5
@@ -22,6 +24,45 @@ _NOTABLE_FALL = 0.1  # threads report out of order, so a smaller fall does not b
 
 def silent(step: str, fraction: float) -> None:
     """Ignore the progress. This is the default everywhere but on the command line."""
+
+
+class SharedStep:
+    """Reports `count` tasks, which may run in parallel, as one step that names those running."""
+
+    def __init__(self, step: str, count: int, progress: Progress) -> None:
+        self._step, self._count, self._progress = step, count, progress
+        self._lock, self._ended = threading.Lock(), 0
+        self._running: dict[object, tuple[str, float]] = {}  # The longest-running comes first.
+
+    @contextmanager
+    def task(self, name: str) -> Iterator[Progress]:
+        key = object()
+
+        def report(_: str, done: float) -> None:
+            with self._lock:
+                self._running[key] = name, done
+                self._report()
+
+        report(name, 0)
+        yield report
+        with self._lock:
+            self._ended += 1
+            last, _ = self._running.pop(key)
+            self._report(last)
+
+    def _report(self, last: str = "") -> None:
+        names = list(dict.fromkeys(name for name, _ in self._running.values())) or [last]
+        if (more := len(names) - _MOST_NAMED) > 0:
+            names[_MOST_NAMED:] = [f"{more} more"]
+        done = self._ended + sum(share for _, share in self._running.values())
+        self._progress(
+            f"{self._step}: {' and '.join(names)}".removesuffix(": "), done / self._count
+        )
+
+
+def numbered(progress: Progress, number: int, count: int) -> Progress:
+    """Say of each step that it belongs to one of `count` stages of a long command."""
+    return lambda step, done: progress(f"Stage {number} of {count}. {step}", done)
 
 
 class Pace:

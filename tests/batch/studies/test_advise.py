@@ -247,7 +247,7 @@ def _without_requests(log, share):
     [
         (lambda log: log.window(0, 999), "Too few jobs: it has 999"),
         (lambda log: log.with_procs(2000), "Hardly any waiting"),
-        (lambda log: _without_requests(log, 0.21), "Too many missing requests: 21%"),
+        (lambda log: _without_requests(log, 0.21), "Too many missing time limits: 21%"),
         (lambda log: log.with_load(100), "Too few days"),
     ],
 )

@@ -3,7 +3,10 @@
 A comparison can also break each policy's waits down by job width, user, partition and the like.
 """
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise, product
 from typing import Any, NamedTuple, Protocol, TypedDict, cast
@@ -14,20 +17,23 @@ import polars as pl
 from bide.batch.agents.own import BatchAgent
 from bide.batch.metrics import bounded_slowdown, is_delayed
 from bide.batch.policy.spec import SITE_POLICY
+from bide.batch.studies.effort import Meter, TooSlowError, allowance, left_out_row
 from bide.batch.studies.fidelity import Fidelity, can_be_checked, check_fidelity, site_fidelity
 from bide.batch.studies.schedulers import (
     Judged,
     Learned,
     baselines_of,
     driver_of,
+    label_of,
     require_runs_on,
+    spoken_label,
     warn_if_unfair,
 )
 from bide.batch.studies.trial import Outcome, Trial
 from bide.batch.workload.facts import months_of
 from bide.batch.workload.jobs import Workload
 from bide.batch.workload.on_site import OnSite, notes_of
-from bide.common.progress import Progress
+from bide.common.progress import Progress, SharedStep
 from bide.common.units import DAY, HOUR, MINUTE, spell_duration
 from bide.render.parts import Row
 from bide.runtime.threads import parallel_map
@@ -96,6 +102,7 @@ class Comparison(NamedTuple):
     outcomes: dict[Run, Outcome]
     trials: Sequence[Trial]
     site: Site | None
+    left_out: Sequence[Row] = ()  # the default policies and baselines that were too slow
 
 
 @dataclass(frozen=True)
@@ -107,6 +114,9 @@ class Evaluator:
     baselines: bool = True  # also run each model's base and best simple policy
     by: Sequence[str] = ()  # the `GROUPINGS` to break the waits down by
     site: Site | None = None  # if given, the first scheduler must be this site's policy
+    optional: Collection[
+        Judged
+    ] = ()  # those of `asked`, after the first, that the user did not name
 
     def run(
         self, threads: int | None, progress: Progress, known: dict[Run, Outcome] | None = None
@@ -122,15 +132,20 @@ class Evaluator:
         shown = {m: baselines_of(m, jobs, threads, progress) for m in models if self.baselines}
         pairs = [(model, *each) for model in shown for each in shown[model].items()]
         added = list(dict.fromkeys(policy for _, _, policy in pairs if policy not in self.asked))
-        asked, beside = (list(product(trials, each)) for each in (self.asked, added))
+        everyone = [*self.asked, *added]
+        optional = [each for each in (*self.optional, *added) if each != self.asked[0]]
+        wanted = list(product(trials, everyone))
+        outcomes = run_all(wanted, "Replaying", threads, progress, known, optional)
+        slow = dict.fromkeys(each for trial, each in wanted if (trial, each) not in outcomes)
+        asked, beside = (
+            [(trial, each) for trial, each in product(trials, some) if each not in slow]
+            for some in (self.asked, added)
+        )
         runs = asked + beside
-
-        outcomes: dict[Run, Outcome] = dict(known or {})
-        todo = [run for run in dict.fromkeys(runs) if run not in outcomes]
-        outcomes |= zip(todo, run_all(todo, "Replaying", threads, progress), strict=True)
+        pairs = [pair for pair in pairs if pair[0] not in slow and pair[2] not in slow]
 
         # A policy that runs alone is compared with itself on the first machine and load.
-        alone = len(self.asked) + len(added) == 1
+        alone = len(runs) == len(trials)
         first = {t: outcomes[trials[0] if alone else t, self.asked[0]] for t in trials}
         rows = [
             outcomes[trial, each].row | trial.difference(outcomes[trial, each], first[trial])
@@ -149,8 +164,19 @@ class Evaluator:
         ]
         fidelity = self._fidelity(outcomes, progress)
         results, baselines = rows[: len(asked)], rows[len(asked) :]
+        naming = () if self.site else ("--policy", label_of(self.asked[0]))
+        left_out = [left_out_row(each, *naming, "--policy", each) for each in map(label_of, slow)]
         return Comparison(
-            results, baselines, learned, breakdowns, fidelity, runs, outcomes, trials, site
+            results,
+            baselines,
+            learned,
+            breakdowns,
+            fidelity,
+            runs,
+            outcomes,
+            trials,
+            site,
+            left_out,
         )
 
     def _fidelity(self, outcomes: dict[Run, Outcome], progress: Progress) -> Fidelity | None:
@@ -170,23 +196,51 @@ def default_policies(on_site: bool) -> Sequence[str]:
 
 
 def run_all(
-    runs: Sequence[Run], step: str, threads: int | None, progress: Progress
-) -> list[Outcome]:
-    """Replay the runs on parallel threads, and report them together as one step of progress."""
-    done = [0.0] * len(runs)
+    runs: Sequence[Run],
+    step: str,
+    threads: int | None,
+    progress: Progress,
+    known: Mapping[Run, Outcome] | None = None,
+    optional: Collection[Judged] = (),
+    allowances: float = 1,
+) -> dict[Run, Outcome]:
+    """Replay the runs that are not `known` on parallel threads, and return all the outcomes.
 
-    def run(index: int) -> Outcome:
-        def report(_: str, fraction: float) -> None:
-            done[index] = fraction
-            progress(step, sum(done) / len(done))
+    A run of an `optional` scheduler has no outcome if it is too slow: if it needs more than so many
+    `allowances` of work, and far more than the runs of the other schedulers in its trial.
+    """
+    outcomes = dict(known or {})
+    # The runs that must end begin first, so that an optional one can safely wait for them.
+    todo = [run for run in dict.fromkeys(runs) if run not in outcomes]
+    todo.sort(key=lambda run: run[1] in optional)
+    works = {run: Future[float]() for run in runs if run[1] not in optional}
+    for run in works.keys() & outcomes.keys():
+        works[run].set_result(outcomes[run].work)
+    shared = SharedStep(step, len(todo), progress)
 
-        report(step, 0)
-        trial, scheduler = runs[index]
-        return trial.run(driver_of(scheduler), report)
+    def replay(run: Run) -> None:
+        trial, scheduler = run
 
-    if any(isinstance(scheduler, BatchAgent) for _, scheduler in runs):
+        def rest() -> float:
+            return max((works[each].result() for each in works if each[0] is trial), default=0)
+
+        allowed = math.inf if run in works else allowances * allowance(trial.workload)
+        meter = Meter(trial.workload, allowed, rest)
+        try:
+            with shared.task(spoken_label(scheduler)) as report, suppress(TooSlowError):
+                outcomes[run] = trial.run(driver_of(scheduler), report, meter=meter)
+        finally:
+            if run in works:
+                works[run].set_result(meter.work)
+
+    if any(isinstance(scheduler, BatchAgent) for _, scheduler in todo):
         threads = 1  # A user's function need not be safe in threads.
-    return parallel_map(run, range(len(runs)), threads)
+    try:
+        parallel_map(replay, todo, threads)
+    finally:
+        for work in works.values():
+            work.cancel()  # After an error, no thread may wait for a run that will never begin.
+    return outcomes
 
 
 def groupings_of(workload: Workload) -> list[str]:

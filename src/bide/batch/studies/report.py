@@ -158,6 +158,13 @@ def report_data(
     )
 
 
+def best_rival(found: Comparison) -> tuple[Row | None, int]:
+    """Return the result that a comparison's finding names, and of how many it is the best."""
+    rivals = _rivals(found)
+    best = _best(rivals)
+    return best.row if best else None, len(rivals)
+
+
 def is_clearly_better(row: Row) -> bool:
     """Tell whether a result has a lower slowdown than the first, also by its interval, if any."""
     high = row["mean_bsld_ratio_high"]

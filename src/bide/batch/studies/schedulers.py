@@ -13,6 +13,7 @@ from bide.batch.policy.disciplines import OwnDiscipline
 from bide.batch.policy.orders import ORDERS
 from bide.batch.policy.spec import AUTO, SITE_POLICY, Policy, parse_policy, require_pool_policy
 from bide.batch.studies.baseline import best_simple_policy
+from bide.batch.studies.trial import spoken
 from bide.batch.workload.jobs import Workload, require_workload
 from bide.batch.workload.on_site import POOL_INSTEAD, OnSite
 from bide.common.errors import InputError, caveat, quote
@@ -134,6 +135,10 @@ def site_policy_of(scheduler: Judged) -> Policy:
 
 def label_of(scheduler: Judged) -> str:
     return scheduler.label if isinstance(scheduler, Model) else str(scheduler)
+
+
+def spoken_label(scheduler: Judged) -> str:
+    return spoken(scheduler) if isinstance(scheduler, Policy) else scheduler.label
 
 
 def driver_of(scheduler: Judged) -> Driver:

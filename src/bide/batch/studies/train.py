@@ -154,8 +154,9 @@ def train_candidate(
         reached = agent_of(start).checkpoint._replace(curve=start.curve.clear())
         reached = reached.after({"epoch": 0}, reached.learner)
         seen_jobs = np.union1d(seen_jobs, start._fingerprints)
+    progress(step := f"Training the {agent}", 0)
     for checkpoint in AGENT_TYPES[agent].train(workload, settings, reached, threads):
-        progress(f"Training {agent} over {settings.base}", checkpoint.epochs / settings.epochs)
+        progress(step, checkpoint.epochs / settings.epochs)
     label = label_for(agent, settings)
     return Model(agent, settings, provenance(workload), simple, label, checkpoint, seen_jobs)
 

@@ -21,6 +21,8 @@ from numpy.typing import NDArray
 from bide.batch.engine.simulation import Driver, Simulator, job_table
 from bide.batch.engine.state import engine_log
 from bide.batch.metrics import Figures, bounded_slowdown, is_delayed, measure
+from bide.batch.policy.spec import SITE_POLICY, Policy
+from bide.batch.studies.effort import Meter
 from bide.batch.workload.facts import share_with_true_run_time
 from bide.batch.workload.jobs import Workload, column, draw_windows, require_workload
 from bide.batch.workload.on_site import OnSite, Replayed
@@ -47,6 +49,7 @@ class Outcome(NamedTuple):
     wait: NDArray[np.int64]  # of each job that counts in the figures, one window after another
     ran: NDArray[np.bool_] | None = None  # None if all did; a job that never ran has a `wait` of 0
     attempts: pl.DataFrame | None = None  # those of `Replayed`, for one whole run on a site
+    work: float = 0.0  # that the replay took, by its `Meter`
 
     @property
     def known_wait(self) -> NDArray[Any]:
@@ -115,12 +118,24 @@ class Trial:
         driver: Driver,
         progress: Progress = silent,
         keep: Callable[[pl.DataFrame], None] | None = None,
+        meter: Meter | None = None,
     ) -> Outcome:
-        """Replay every window. `keep` is called with each one's rows of `bide.replay`."""
-        measured, waits = np.empty((len(self._firsts), len(Figures._fields))), []
-        seconds, reasons = 0.0, []
-        replays = self._replays(driver, silent if self.windows else progress, keep is not None)
-        for index, replayed in enumerate(replays):
+        """Replay every window. `keep` is called with each one's rows of `bide.replay`.
+
+        A `meter` may stop the replay with a `TooSlowError`.
+        """
+        measured = np.empty((len(self._firsts), len(Figures._fields)))
+        waits: list[NDArray[np.int64]] = []
+        seconds, reasons, meter = 0.0, [], meter or Meter(self.workload)
+        is_plain = driver.label == str(driver.policy)
+        step = f"Replaying: {spoken(driver.policy) if is_plain else driver.label}"
+
+        def paused(_: str, done: float) -> None:
+            meter.pause()
+            progress(step, max((len(waits) + done) / len(measured), meter.share_used))
+
+        progress(step, 0)
+        for index, replayed in enumerate(self._replays(driver, paused, keep is not None)):
             stop_if_cancelled()
             seconds += replayed.seconds
             if keep and replayed.table is not None:
@@ -131,7 +146,7 @@ class Trial:
                 _require_any_ran(driver.label, schedule.never_ran)
             measured[index] = measure(schedule, self.workload.procs, self.workload.covered)
             waits.append(schedule.wait)
-            progress(driver.label, (index + 1) / len(measured))
+            progress(step, (index + 1) / len(measured))
         figures = dict(zip(Figures._fields, measured.T, strict=True))
         means = {name: float(values.mean()) for name, values in figures.items()}
         exact = self.workload.exact_requests or driver.policy.predict == "exact"
@@ -155,7 +170,7 @@ class Trial:
         sums: dict[str, NDArray[Any]]
         if self.windows:
             sums = {name: np.bincount(self._unit_of_window, figures[name]) for name in COMPARED}
-            return Outcome(row, sums, np.concatenate(waits), ran)
+            return Outcome(row, sums, np.concatenate(waits), ran, work=meter.work)
         bsld = bounded_slowdown(schedule.wait, schedule.run)
         if ran is not None:
             bsld *= ran
@@ -163,7 +178,7 @@ class Trial:
             name: np.add.reduceat(values, self._unit_firsts, dtype=np.float64)
             for name, values in (("mean_wait", schedule.wait), ("mean_bsld", bsld))
         }
-        return Outcome(row, sums, schedule.wait, ran, replayed.attempts)
+        return Outcome(row, sums, schedule.wait, ran, replayed.attempts, meter.work)
 
     def _replays(self, driver: Driver, progress: Progress, with_tables: bool) -> Iterator[Replayed]:
         workload, firsts = self.workload, self._firsts.tolist()
@@ -208,6 +223,14 @@ def what_ifs(
     """Return a variant of the trial for each pair of a machine size and a load factor."""
     sizes = listed(trial.workload.procs if procs is None else procs)
     return [trial.what_if(*setting) for setting in product(sizes, listed(load))]
+
+
+def spoken(policy: Policy) -> str:
+    """Return a spec for a line of progress, with its order in a few words."""
+    if policy == SITE_POLICY:
+        return f"{policy} (the site's own scheduler)"
+    words = re.match(r".*\b(first|served)(?=[,.:])", policy.order.summary)
+    return f"{policy} ({words[0].lower()})" if words and ":" in str(policy) else str(policy)
 
 
 def never_ran_sentence(row: Row) -> str:

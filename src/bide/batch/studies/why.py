@@ -58,7 +58,10 @@ def explain_wait(
             spells.append(spell)
 
     simulator = Simulator(workload, driver_of(scheduler))
-    table = job_table(workload, simulator.replay(progress=progress, watch=(index, note)))
+    schedule = simulator.replay(
+        0, lambda _, done: progress("Following the job", done), (index, note)
+    )
+    table = job_table(workload, schedule)
     logged = workload.jobs.select("recorded_wait", "has_request").row(index, named=True)
     job = table.row(index, named=True) | logged
     sooner = pl.col("start") < job["start"]

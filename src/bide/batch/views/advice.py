@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping
 import polars as pl
 
 from bide.batch.agents.model import is_general
-from bide.batch.policy.orders import ORDERS
-from bide.batch.policy.spec import DISCIPLINES, OPTIONS
 from bide.batch.studies.advice.study import AdviceResult
 from bide.batch.studies.report import ReportData
 from bide.batch.studies.schedulers import label_of
@@ -14,6 +12,7 @@ from bide.batch.views import comparison
 from bide.batch.views.fidelity import recorded_against_replayed
 from bide.batch.views.log import heading
 from bide.batch.views.report import comparison_page
+from bide.batch.views.specs import legend
 from bide.batch.workload.facts import identity
 from bide.batch.workload.jobs import Workload
 from bide.common.units import counted, round_duration
@@ -32,9 +31,9 @@ from bide.render.parts import (
 )
 
 RATIOS = ("mean_bsld", "mean_wait", "max_wait")
-_METRICS = {"bsld": "mean bounded slowdown", "wait": "mean wait"}
+_METRICS = {"bsld": "mean slowdown", "wait": "mean wait"}
 _LIMITED = {"max_wait": "longest wait", "mean_wait": "mean wait"}
-_GROUPS = {"width": "width {}", "request": "requests {}", "user": "user {}"}
+_GROUPS = {"width": "size {}", "request": "time limit {}", "user": "user {}"}
 _LOSERS_SHOWN, _CANDIDATES_SHOWN = 3, 10
 
 
@@ -66,6 +65,7 @@ def as_json(result: AdviceResult) -> Row:
         "loads": list(evidence.loads),
         "losers": [each._asdict() for each in evidence.losers],
         "reasons": result.reasons,
+        "left_out": list(result.comparison.left_out),
     }
 
 
@@ -87,9 +87,12 @@ class AdviceView:
         self._baseline = comparison.with_names(result.comparison.results[0], self._names)
 
     def terminal(self, workload: Workload) -> Iterator[Part]:
-        """Yield the whole output. The verdict comes near the end, where it stays on the screen."""
+        """Yield the whole output: the verdict, what to do about it, and then the evidence."""
         found, tested = self._result.comparison, bool(self._evidence.periods)
-        yield from heading(identity(workload))
+        yield from (*self.verdict(), *comparison.left_out_lines(found))
+        if tested:
+            yield from (*self._best_classic(), GAP, *self._next_steps())
+        yield from (GAP, *heading(identity(workload)))
         jobs = self._baseline["jobs"]
         yield plain(f"These figures are from its last {jobs:,} jobs, which no policy saw.")
         yield from (GAP, *comparison.side_by_side(found, self._names))
@@ -101,9 +104,6 @@ class AdviceView:
             yield from (GAP, plain(f"How {self._recommended} holds up", "bold"))
             yield from (self._periods_won(), comparison.changes("load", self._loads()))
             yield from (GAP, plain("Who loses", "bold"), *self._losers())
-        yield from (GAP, *self.verdict())
-        if tested:
-            yield from (*self._best_classic(), GAP, *self._next_steps())
 
     def page(self, data: ReportData) -> Page:
         """Return the page of the comparison, with the verdict on top and the evidence added."""
@@ -198,7 +198,8 @@ class AdviceView:
         label, rows = label_of(self._choice.best_classic), self._result.comparison.results
         if self._name(label) == self._recommended:
             return
-        row = next(each for each in rows if each["policy"] == label)
+        if (row := next((each for each in rows if each["policy"] == label), None)) is None:
+            return
         if row is rows[0]:
             yield plain("Without a model, the advice would be to keep what you have.")
         else:
@@ -242,7 +243,7 @@ class AdviceView:
         delayed, losers = self._evidence.loads[1]["share_delayed"], self._evidence.losers
         yield plain(f"{delayed:.1%} of the jobs wait at least an hour longer.")
         if not losers:
-            yield plain("No width, length of request or user waits longer on average.")
+            yield plain("No size of job, time limit or user waits longer on average.")
             return
         losing, users = self._users_who_lose()
         if losing:
@@ -267,7 +268,14 @@ class AdviceView:
             changes = [f"{each.ratios[name] - 1:+z.0%}" for name in RATIOS]
             within = "yes" if each.excess == 0 else "no"
             rows.append([self._name(label_of(each.candidate)), each.copies, *changes, within])
-        headers = ["policy", "copies", "mean bsld", "mean wait", "longest\nwait", "within\nlimits"]
+        headers = [
+            "policy",
+            "copies",
+            "mean slowdown",
+            "mean wait",
+            "longest\nwait",
+            "within\nlimits",
+        ]
         yield table(headers, rows)
 
     def _next_steps(self) -> Iterator[Part]:
@@ -291,13 +299,14 @@ class AdviceView:
             yield plain(f"The choice is {what}.")
             if not self._result.saved:
                 yield plain("To keep it, run the same command with --out site.safetensors.")
-        elif parts := list(_explained(self._recommended)):
-            yield table(["the choice", "what it does"], parts, left=2)
+        elif explained := list(legend([self._recommended]))[1:]:
+            yield from (*explained, GAP)
         yield plain(
-            "Plain Slurm cannot be set to do this. --deployable finds the best that it can."
+            "No setting of slurm.conf does this. Add --deployable for the best that settings do."
         )
         yield plain(
-            "'bide slurm steer' gives a live queue an order, but no promises and no backfill=."
+            "'bide slurm steer' can sort a live queue in this order, but Slurm still backfills in "
+            "its own way."
         )
 
     def _name(self, label: str) -> str:
@@ -307,13 +316,3 @@ class AdviceView:
 def _times(ratio: float, limit: float) -> str:
     """Format a ratio, with more digits if rounding would hide that it is over the limit."""
     return f"{ratio:.{4 if 0 < ratio - limit < 0.005 else 2}f} times"
-
-
-def _explained(spec: str) -> Iterator[tuple[str, str]]:
-    head, *options = spec.split(",")
-    discipline, _, order = head.partition(":")
-    if discipline in DISCIPLINES:
-        strict = DISCIPLINES["strict"][:-1] + ","
-        yield discipline, DISCIPLINES[discipline].replace("As strict,", strict)
-        yield from [(order, ORDERS[order].summary)] if order else []
-        yield from ((each, OPTIONS[each.partition("=")[0]].summary) for each in options)

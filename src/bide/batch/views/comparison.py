@@ -3,26 +3,35 @@
 That includes which of the site's settings the replay leaves out.
 """
 
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from bide.batch.policy.disciplines import SLURM
 from bide.batch.studies.comparison import LONGEST_MAY_GROW, Comparison, Site
+from bide.batch.studies.effort import left_out_sentence
+from bide.batch.studies.report import best_rival, is_clearly_better
 from bide.batch.studies.trial import Trial, never_ran_sentence
 from bide.batch.views.fidelity import recorded_against_replayed
 from bide.batch.views.log import heading
+from bide.batch.views.specs import SLOWDOWN, legend
 from bide.batch.workload.facts import identity
 from bide.batch.workload.on_site import SiteNotes
 from bide.common.units import round_duration
 from bide.render.parts import (
     GAP,
+    Line,
     Part,
     Row,
     Table,
     as_change,
     change_with_interval,
+    interval_of_change,
+    interval_of_cut,
     number,
     plain,
+    printable,
+    ratio_of,
     table,
 )
 
@@ -31,12 +40,27 @@ _GENERATED = plain(
     "A generated log's recorded waits come from bide's own replay, so matching them says nothing "
     "about a real Slurm."
 )
+_PICKED_ON_THESE_JOBS = plain(
+    "It was picked on these same jobs, which flatters it. 'bide advise' tests on unseen jobs.",
+    "dim",
+)
+_UNLIKE_THE_SITE = plain(
+    "This replay is far from the recorded waits, so that may not hold at your site. See below.",
+    "yellow",
+)
 _ROLES = {"base": "its base", "best_simple": "the best simple policy"}
 _MOST_USERS = 20  # a table that fits on one screen
 
 
 def lines(found: Comparison) -> Iterator[Part]:
     trial, names = _main_trial(found), short_names(found.site)
+    rival, best_of = best_rival(found)
+    yield plain(finding(found, rival, best_of), "bold")
+    if rival and best_of > 1 and is_clearly_better(rival):
+        yield _PICKED_ON_THESE_JOBS
+    if found.fidelity and found.fidelity["verdict"] == "far":
+        yield _UNLIKE_THE_SITE
+    yield from (*left_out_lines(found), GAP)
     yield from heading(identity(trial.workload), trial.windows, trial.trim, len(found.trials) > 1)
     yield GAP
     yield from side_by_side(found)
@@ -45,6 +69,71 @@ def lines(found: Comparison) -> Iterator[Part]:
     if found.fidelity:
         yield GAP
         yield from recorded_against_replayed(found.fidelity, names.get(found.fidelity["policy"]))
+
+
+def finding(found: Comparison, rival: Row | None, best_of: int) -> str:
+    """Say how `rival`, the best of `best_of` results, compares with the first."""
+    names, label = short_names(found.site), labeller(found.results + found.baselines)
+    first, rival = (
+        row and row | {"label": printable(label(with_names(row, names)))}
+        for row in (found.results[0], rival)
+    )
+    assert first
+    simple = _against_best_simple(rival or first, found.learned)
+    return _against_first(first, rival, best_of) + simple
+
+
+def _against_first(first: Row, rival: Row | None, best_of: int) -> str:
+    """Say in one sentence how `rival`, the best of `best_of` results, compares with the first."""
+    if rival is None:
+        return (
+            f"Under {first['label']}, jobs wait {round_duration(first['mean_wait'])} on average, "
+            f"and {round_duration(first['max_wait'])} at the longest."
+        )
+    ratio, low, high = ratio_of(rival, "mean_bsld")
+    mean, longest = (_goes(first, rival, figure) for figure in ("mean_wait", "max_wait"))
+    waits = f"the mean wait {mean}, and the longest {longest}"
+    if is_clearly_better(rival):
+        sure = "too few jobs or days for an interval" if low is None else interval_of_cut(low, high)
+        return (
+            f"Against {first['label']}, {rival['label']} cuts the mean slowdown by "
+            f"{1 - ratio:.0%} ({sure}); {waits}."
+        )
+    sure = "" if low is None else f" ({interval_of_change(low, high)})"
+    change = f"changes the mean slowdown by {ratio - 1:+z.0%}{sure}; {waits}."
+    if best_of > 1:
+        nearest = f"the nearest, {rival['label']}, {change}"
+        return f"No policy is clearly better than {first['label']}: {nearest}"
+    if low is not None and low > 1:
+        return f"{first['label']} is clearly better: {rival['label']} {change}"
+    return f"There is no clear gain over {first['label']}: {rival['label']} {change}"
+
+
+def _against_best_simple(model: Row, learned: Sequence[Row]) -> str:
+    """Return a sentence on the best simple policy if the result is a model's, and else nothing."""
+    same = ("policy", "procs", "load")
+    for row in learned:
+        if row["role"] == "best_simple" and all(row[key] == model[key] for key in same):
+            change = row["mean_bsld_ratio"] - 1
+            return (
+                f" Its slowdown is {abs(change):.0%} {'above' if change > 0 else 'below'} that of "
+                f"the best simple policy, {row['against']}."
+            )
+    return ""
+
+
+def _goes(first: Row, rival: Row, figure: str) -> str:
+    before, after = (round_duration(row[figure]) for row in (first, rival))
+    return f"stays at {before}" if before == after else f"goes from {before} to {after}"
+
+
+def left_out_lines(found: Comparison) -> Iterator[Line]:
+    """Say which policies were too slow, and how to have them run all the same."""
+    if found.left_out:
+        words = [word for row in found.left_out for word in row["ask_with"]]
+        flags = " ".join(map(shlex.join, dict.fromkeys(zip(words[::2], words[1::2], strict=True))))
+        how = f"A policy that you name always runs: {flags}"
+        yield plain(f"{left_out_sentence(found.left_out)} {how}", "yellow")
 
 
 def document(found: Comparison, settings: Row) -> Row:
@@ -58,6 +147,7 @@ def document(found: Comparison, settings: Row) -> Row:
         "learned": found.learned,
         "breakdowns": found.breakdowns,
         "fidelity": found.fidelity,
+        "left_out": list(found.left_out),
     }
 
 
@@ -80,6 +170,12 @@ def side_by_side(found: Comparison, names: Mapping[str, str] | None = None) -> I
     """Yield the tables of figures and of changes. `names` has short names for further specs."""
     names = {**short_names(found.site), **(names or {})}
     rows = [with_names(row, names) for row in found.results + found.baselines]
+    yield from _tables(found, rows, names)
+    yield SLOWDOWN
+    yield from legend(row["policy"] for row in rows)
+
+
+def _tables(found: Comparison, rows: Sequence[Row], names: Mapping[str, str]) -> Iterator[Part]:
     learned, units = [with_names(row, names) for row in found.learned], found.trials[0].units
     label, first = labeller(rows), rows[0]
     yield _figures(rows, label, units == "windows")
@@ -95,6 +191,7 @@ def side_by_side(found: Comparison, names: Mapping[str, str] | None = None) -> I
             ([label(row), *(round_duration(row[key]) for key in keys)] for row in promising),
         )
     if len(rows) == 1:
+        yield GAP
         return
     rivals = [row for row in rows if row["policy"] != first["policy"]]
     # If the first is a model and the others are its baselines, the model's own table is enough.
@@ -108,6 +205,8 @@ def side_by_side(found: Comparison, names: Mapping[str, str] | None = None) -> I
         yield GAP
         yield plain(f"Change that {model} makes", "bold")
         yield changes("from", [(_ROLES[row["role"]], row) for row in mine])
+        if mine[-1]["role"] != "best_simple":
+            continue
         if mine[0]["against"] == SLURM:
             yield plain(f"The simple policy is {mine[-1]['against']}, on the same terms")
         else:
@@ -116,8 +215,8 @@ def side_by_side(found: Comparison, names: Mapping[str, str] | None = None) -> I
     if first["mean_wait_diff_low"] is None:
         yield plain(f"The jobs span too few separate {units} for intervals.", "dim")
     else:
-        yield plain(f"In brackets, paired 95% intervals over {units}.", "dim")
-    yield plain("Delayed: the share of jobs that wait at least an hour longer.", "dim")
+        yield plain(f"The brackets hold paired 95% intervals over {units}.", "dim")
+    yield plain("Delayed is the share of jobs that wait at least an hour longer.", "dim")
 
 
 def _breakdowns(rows: Sequence[Row]) -> Iterator[Part]:
@@ -160,7 +259,7 @@ def _figures(rows: Sequence[Row], label: Callable[[Row], str], windows: bool) ->
     for row in rows:
         times = [round_duration(row[key]) for key in waits]
         body.append([label(row), *times, number(row["mean_bsld"]), f"{row['utilization']:.1%}"])
-    return table(["policy", *waits.values(), "mean\nbsld", "util."], body)
+    return table(["policy", *waits.values(), "mean\nslowdown", "utilization"], body)
 
 
 def changes(header: str, rows: Iterable[tuple[str, Row]]) -> Table:
@@ -171,7 +270,7 @@ def changes(header: str, rows: Iterable[tuple[str, Row]]) -> Table:
         if (ratio := row["max_wait_ratio"]) is not None:
             longest = plain(as_change(ratio), "red" if ratio > LONGEST_MAY_GROW else "")
         body.append([label, *means, longest, f"{row['share_delayed']:.1%}"])
-    return table([header, "mean wait", "mean bsld", "longest\nwait", "delayed"], body)
+    return table([header, "mean wait", "mean slowdown", "longest\nwait", "delayed"], body)
 
 
 def site_lines(site: Site | None) -> Iterator[Part]:

@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from bide.batch.studies.fidelity import share_without_request
-from bide.batch.studies.report import FIRST, RIVAL, ReportData, is_clearly_better
+from bide.batch.studies.report import FIRST, RIVAL, ReportData
 from bide.batch.studies.timeline import Seconds
 from bide.batch.views import comparison, log
 from bide.batch.views.fidelity import recorded_against_replayed, trust
@@ -23,24 +23,19 @@ from bide.render.parts import (
     Line,
     Part,
     Row,
-    interval_of_change,
-    interval_of_cut,
     plain,
     printable,
-    ratio_of,
 )
 
 _BUSIEST_USERS, _WORST_OFF_USERS = 10, 4  # together, as many columns as a chart has room for
 _NOTABLE_MISSING = 0.01  # a smaller share of jobs without a time limit is not worth a caution
-_BSLD = "bsld, the bounded slowdown: (wait + run) / run, with a run of at least 10 s."
 _ZOOM = "Hold Shift and scroll to zoom, drag to move, and double-click to go back."
 
 
 def comparison_page(data: ReportData, more: Sequence[Section] = ()) -> Page:
     """Lay out a comparison. The sections in `more` follow the first one."""
     layout = _Layout(data)
-    finding = _against_first(layout.first, layout.rival, data.best_of)
-    finding += _against_best_simple(layout.rival or layout.first, data.comparison.learned)
+    finding = comparison.finding(data.comparison, data.rival, data.best_of)
     return layout.page(finding, [layout.side_by_side(), *more])
 
 
@@ -86,7 +81,6 @@ class _Layout:
 
     def side_by_side(self) -> Section:
         parts: list[Part | Figure] = [*comparison.side_by_side(self.data.comparison)]
-        parts.append(plain(_BSLD, "dim"))
         if len(self.rows) > 1:
             figures = pl.DataFrame(self.rows, ["label", "mean_wait", "max_wait", "mean_bsld"])
             featured = self.rival["label"] if self.rival else None
@@ -105,6 +99,7 @@ class _Layout:
             yield plain(
                 f"{missing:.0%} of the jobs have no time limit. See what cleaning did.", "yellow"
             )
+        yield from comparison.left_out_lines(data.comparison)
         yield from (plain(warning, "red") for warning in data.warnings)
         if self.rival and "predict=exact" in self.rival["policy"]:
             yield comparison.SEES_RUN_TIMES
@@ -188,47 +183,3 @@ def _notable_users(users: pl.DataFrame) -> pl.Series:
     lost = (pl.col("mean_wait") - pl.col("before")) * pl.col("jobs")
     others = users[_BUSIEST_USERS:].sort(lost, descending=True, maintain_order=True)
     return pl.concat([users[:_BUSIEST_USERS], others[:_WORST_OFF_USERS]])["group"]
-
-
-def _against_first(first: Row, rival: Row | None, best_of: int) -> str:
-    """Say in one sentence how `rival`, the best of `best_of` results, compares with the first."""
-    if rival is None:
-        return (
-            f"Under {first['label']}, jobs wait {round_duration(first['mean_wait'])} on average, "
-            f"and {round_duration(first['max_wait'])} at the longest."
-        )
-    ratio, low, high = ratio_of(rival, "mean_bsld")
-    mean, longest = (_goes(first, rival, figure) for figure in ("mean_wait", "max_wait"))
-    waits = f"the mean wait {mean}, and the longest {longest}"
-    if is_clearly_better(rival):
-        sure = "too few jobs or days for an interval" if low is None else interval_of_cut(low, high)
-        return (
-            f"Against {first['label']}, {rival['label']} cuts the mean bounded slowdown by "
-            f"{1 - ratio:.0%} ({sure}); {waits}."
-        )
-    sure = "" if low is None else f" ({interval_of_change(low, high)})"
-    change = f"changes the mean bounded slowdown by {ratio - 1:+z.0%}{sure}; {waits}."
-    if best_of > 1:
-        nearest = f"the nearest, {rival['label']}, {change}"
-        return f"No policy is clearly better than {first['label']}: {nearest}"
-    if low is not None and low > 1:
-        return f"{first['label']} is clearly better: {rival['label']} {change}"
-    return f"There is no clear gain over {first['label']}: {rival['label']} {change}"
-
-
-def _against_best_simple(model: Row, learned: Sequence[Row]) -> str:
-    """Return a sentence on the best simple policy if the result is a model's, and else nothing."""
-    same = ("policy", "procs", "load")
-    for row in learned:
-        if row["role"] == "best_simple" and all(row[key] == model[key] for key in same):
-            change = row["mean_bsld_ratio"] - 1
-            return (
-                f" Its slowdown is {abs(change):.0%} {'above' if change > 0 else 'below'} that of "
-                f"the best simple policy, {row['against']}."
-            )
-    return ""
-
-
-def _goes(first: Row, rival: Row, figure: str) -> str:
-    before, after = (round_duration(row[figure]) for row in (first, rival))
-    return f"stays at {before}" if before == after else f"goes from {before} to {after}"

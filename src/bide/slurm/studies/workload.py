@@ -205,7 +205,7 @@ class SiteWorkload(RequestLog, OnSite):
             steering = Steering(policy.order.for_partitions(self.logged_partitions), policy.starve)
         with reporting_bad_keys(ordered):
             simulator = SiteSimulator(self.site, jobs, steering, self._begin, explain=explain)
-            replay = simulator.run(lambda _, done: progress(label, done), watch)
+            replay = simulator.run(lambda _, done: progress(f"Replaying: {label}", done), watch)
         return replay, simulator.seconds
 
 

@@ -6,11 +6,10 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bide.batch.agents.model import AGENT_TYPES, Model, starve_variants
 from bide.batch.agents.ranker.settings import GENERAL_STARVE
-from bide.batch.engine.simulation import Simulator, classic_driver
-from bide.batch.metrics import measure
 from bide.batch.policy.orders import ORDERS
 from bide.batch.policy.spec import Policy, parse_policy
 from bide.batch.studies.advice.options import AdviceOptions
@@ -32,12 +31,10 @@ _STRETCHES = 4  # the longest wait is averaged over these parts, so no bad week 
 _REPLAYS_PER_EPOCH = 50  # roughly, for the ranker; training gets half of the effort
 
 
-def starve_bounds(workload: Workload, baseline: Policy, options: AdviceOptions) -> list[int]:
-    """Return the values of `starve` to try, shortest first, scaled to the baseline's waits."""
-    schedule = Simulator(workload, classic_driver(baseline)).replay()
-    edges = np.linspace(0, len(workload), _STRETCHES + 1).astype(int)
-    stretches = (schedule.only(slice(*edges[place : place + 2])) for place in range(_STRETCHES))
-    longest = float(np.mean([measure(each, workload.procs).max_wait for each in stretches]))
+def starve_bounds(waits: NDArray[np.int64], options: AdviceOptions) -> list[int]:
+    """Return the values of `starve` to try, shortest first, scaled to the baseline's `waits`."""
+    edges = np.linspace(0, len(waits), _STRETCHES + 1).astype(int)
+    longest = float(np.mean(np.maximum.reduceat(waits, edges[:-1])))
     # A promise already caps each job's wait, so the bound can be looser.
     allowed = options.max_wait_ratio * longest * (2 if options.promises else 1)
     return sorted({_rounded(allowed * share) for share in _SHARES_OF_ALLOWED_WAIT})
@@ -78,8 +75,6 @@ def trained_models(
 
     The ranker starts from `general`, if that is given.
     """
-    if not options.trained:
-        return
     simple = best_simple_policy(workload, options.metric, threads, progress)
     starve = spell_duration(training_bound(bounds))
     epochs = max(options.effort // (2 * _REPLAYS_PER_EPOCH), 1)

@@ -12,13 +12,12 @@ import numpy as np
 import polars as pl
 
 from bide.batch.studies.advice.options import AdviceOptions
-from bide.batch.studies.comparison import Comparison, break_down, groupings_of, run_all
+from bide.batch.studies.comparison import Comparison, break_down, groupings_of
 from bide.batch.studies.fidelity import MOST_MISSING
 from bide.batch.studies.schedulers import Scheduler
 from bide.batch.studies.trial import Outcome, Trial
 from bide.batch.workload.jobs import Workload, column, recorded_schedule
 from bide.batch.workload.occupancy import occupancy
-from bide.common.progress import Progress
 from bide.common.statistics import FEWEST_UNITS
 from bide.common.units import MINUTE
 from bide.render.parts import Row
@@ -109,7 +108,7 @@ def check_jobs(workload: Workload) -> Iterator[str]:
     missing = len(workload) - int(workload.jobs["has_request"].sum())
     if missing > MOST_MISSING * len(workload) and not workload.exact_requests:
         yield (
-            f"Too many missing requests: {missing / len(workload):.0%} of its jobs have no time "
+            f"Too many missing time limits: {missing / len(workload):.0%} of its jobs have no time "
             "limit, and the most is a fifth. Every policy here plans by them. "
             "--exact-requests shows what perfect ones would give."
         )
@@ -121,7 +120,7 @@ def check_waiting(half: str, baseline: Outcome) -> Iterator[str]:
     if waiting < _MIN_SHARE_WAITING or bsld < _MIN_BSLD:
         yield (
             f"Hardly any waiting: in a replay of its {half} half, {waiting:.1%} of the jobs wait "
-            f"over a minute, and the mean bounded slowdown is {bsld:.2f}. "
+            f"over a minute, and the mean slowdown is {bsld:.2f}. "
             "Check --procs and --partition, or ask about a higher --load."
         )
 
@@ -135,20 +134,24 @@ def check_days(trial: Trial) -> Iterator[str]:
         )
 
 
+def at_three_loads(trial: Trial) -> list[Trial]:
+    less, more = (trial.what_if(trial.workload.procs, load) for load in _OTHER_LOADS)
+    return [less, trial, more]
+
+
 def evidence_for(
     chosen: Scheduler,
     comparison: Comparison,
+    at_loads: Sequence[Trial],
     options: AdviceOptions,
-    threads: int | None,
-    progress: Progress,
 ) -> Evidence:
-    """Test `chosen` against the baseline, which is the first policy of the comparison."""
+    """Test `chosen` against the baseline, which is the first policy of the comparison.
+
+    The comparison must have the outcomes of both in each of the trials `at_loads`.
+    """
     trial, baseline = comparison.runs[0]
     before, after = (comparison.outcomes[trial, each] for each in (baseline, chosen))
-    others = [trial.what_if(trial.workload.procs, load) for load in _OTHER_LOADS]
-    runs = [(other, each) for other in others for each in (chosen, baseline)]
-    outcomes = run_all(runs, "Trying other loads", threads, progress)
-    pairs = [outcomes[:2], [after, before], outcomes[2:]]
+    pairs = [[comparison.outcomes[at, each] for each in (chosen, baseline)] for at in at_loads]
     loads = [ours.row | trial.difference(ours, theirs) for ours, theirs in pairs]
     periods, losers = _periods(trial, after, before), list(_losers(trial, after, before))
     return Evidence(_verdict(loads[1], options), periods, loads, losers)

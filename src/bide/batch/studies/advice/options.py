@@ -24,19 +24,20 @@ class AdviceOptions:
     promises: bool = False
     """Allow only policies that promise each job a start time."""
     deployable: bool = False
-    """Allow only what plain Slurm can be set to do, and give the slurm.conf lines."""
+    """Advise only what slurm.conf can be set to do, with no steering and no trained model."""
     metric: Annotated[str, SAFE_TO_SHOW] = "bsld"
-    """What to cut: bsld or wait."""
+    """What to reduce: bsld, which is the mean slowdown, or wait, which is the mean wait."""
     max_wait_ratio: Annotated[float, SAFE_TO_SHOW] = 2.0
-    """The longest wait may be at most this many times the baseline's."""
+    """The longest wait may grow to at most this many times today's."""
     mean_wait_ratio: Annotated[float, SAFE_TO_SHOW] = 1.0
-    """The mean wait may be at most this many times the baseline's."""
+    """The mean wait may grow to at most this many times today's."""
     effort: Annotated[int, SAFE_TO_SHOW] = 3000
-    """About how many trial replays to spend: half to choose, and up to half to train."""
+    """How hard to search, in about this many trial replays. Less is faster, and less sure."""
     agents: Annotated[list[str] | None, SAFE_TO_SHOW] = None
-    """The agents to train: ranker (the default), irls, irls-0, dras, inspector, or none."""
+    """The learned schedulers to train as candidates: ranker, irls, irls-0, dras, inspector, or
+    none. Default: ranker, unless the queue is so long that it would take far too long."""
     seed: Annotated[int, SAFE_TO_SHOW] = 0
-    """Seed of everything random."""
+    """The seed of every random choice."""
 
     def __post_init__(self) -> None:
         for name in ("promises", "deployable"):

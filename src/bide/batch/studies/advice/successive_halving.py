@@ -3,12 +3,16 @@
 One replay depends on a few chance meetings of jobs, so each candidate is replayed on several
 resampled copies of the workload. After each round the worse candidates are dropped, and the rest
 get more copies. Every figure is a ratio to the baseline's on the same copy, kept as a logarithm.
+
+With long queues the work is bounded: a round ends with fewer copies, and a candidate that is far
+slower than the rest is left out.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
-from functools import lru_cache
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +23,11 @@ from bide.batch.engine.simulation import Simulator
 from bide.batch.metrics import measure
 from bide.batch.policy.spec import OPTIONS, Policy
 from bide.batch.studies.advice.options import AdviceOptions
-from bide.batch.studies.schedulers import Scheduler, driver_of
+from bide.batch.studies.effort import Meter, TooSlowError
+from bide.batch.studies.schedulers import Scheduler, driver_of, spoken_label
 from bide.batch.workload.jobs import Workload
 from bide.batch.workload.resampling import resample
-from bide.common.progress import Progress
+from bide.common.progress import Progress, SharedStep
 from bide.common.units import MINUTE
 from bide.runtime.threads import parallel_map
 
@@ -32,6 +37,9 @@ _MIN_NEW_COPIES = 2  # a standard deviation needs two
 # A copy has half of the workload's jobs, within these bounds: enough to build up a queue, and few
 # enough to replay quickly. Policies with many reservations replay at least ten times as slowly.
 _MIN_JOBS, _MAX_JOBS, _MAX_JOBS_WITH_RESERVATIONS = 4000, 15_000, 6000
+_WORK_PER_EFFORT = 0.1  # This is ten times what ordinary logs need. See `effort.py` for the unit.
+_WORK_PER_REPLAY = 2.0  # A default candidate that needs more for one copy is left out.
+_REPLAYS_PER_BATCH = 100  # The work is checked between batches, since threads end in any order.
 _MARGIN = {"max_wait": 1.5, "mean_wait": 0.5}
 """A limit must hold by this many standard deviations over the copies, not just on average."""
 _DRIFT = {"max_wait": 0.2, "mean_wait": 0.0}
@@ -73,6 +81,8 @@ class SuccessiveHalving:
     options: AdviceOptions
     threads: int | None
     progress: Progress
+    required: Collection[Scheduler] = ()  # the candidates that are never left out
+    too_slow: list[Scheduler] = field(default_factory=list)  # one of each family that was left out
     _logs: dict[tuple[Scheduler, int], dict[str, float]] = field(default_factory=dict)
     """The logarithms of the figures of each replay so far, by candidate and copy."""
 
@@ -80,43 +90,68 @@ class SuccessiveHalving:
         """Return each candidate's standing after its last round, sorted by `rank`."""
         standings, copies = dict[Scheduler, Standing](), 0
         for turn in range(_ROUNDS):
-            # Choosing gets half of the effort, and training the other half.
-            copies += max(self.options.effort // (2 * _ROUNDS * len(candidates)), _MIN_NEW_COPIES)
-            self._replay([self.baseline, *candidates], copies, turn)
+            copies = self._play_round(candidates, copies, turn)
+            if not (candidates := without_families(candidates, self.too_slow, self.required)):
+                break
             standings |= {each: self._standing(each, copies) for each in candidates}
             candidates = self._survivors([standings[each] for each in candidates])
-        return sorted(standings.values(), key=lambda each: each.rank)
+        kept = without_families([*standings], self.too_slow, self.required)
+        return sorted((standings[each] for each in kept), key=lambda each: each.rank)
 
-    def _replay(self, candidates: Sequence[Scheduler], copies: int, turn: int) -> None:
-        """Replay each candidate on those of the first `copies` copies that it has not run on."""
+    def _play_round(self, candidates: Sequence[Scheduler], begin: int, turn: int) -> int:
+        """Replay the candidates on the copies from `begin` on, and return how many copies ran."""
+        # Choosing gets half of the effort, and training the other half.
+        effort, everyone = self.options.effort, list(dict.fromkeys([self.baseline, *candidates]))
+        count = max(effort // (2 * _ROUNDS * len(candidates)), _MIN_NEW_COPIES)
+        budget, spent, done = effort * _WORK_PER_EFFORT / _ROUNDS, 0.0, 0
+
+        def report(step: str, share: float) -> None:
+            self.progress(step, (turn + min(max(share, spent / budget), 1)) / _ROUNDS)
+
+        step = SharedStep("Choosing", count * len(everyone), report)
+        while done < count and (spent < budget or done < _MIN_NEW_COPIES):
+            batch = min(max(_REPLAYS_PER_BATCH // len(everyone), 1), count - done)
+            spent += self._replay(everyone, range(begin + done, begin + done + batch), step)
+            everyone = without_families(everyone, self.too_slow, [self.baseline, *self.required])
+            done += batch
+        return begin + done
+
+    def _replay(self, candidates: Sequence[Scheduler], numbers: range, step: SharedStep) -> float:
+        """Replay each candidate on these copies, and return the work that this took."""
         slow = self.options.promises or self.options.deployable
         most = _MAX_JOBS_WITH_RESERVATIONS if slow else _MAX_JOBS
         jobs = min(max(len(self.workload) // 2, _MIN_JOBS), most)
-        todo = [
-            (each, copy)
-            for copy in range(copies)
-            for each in dict.fromkeys(candidates)
-            if (each, copy) not in self._logs
-        ]
-        before = len(self._logs)
+        required = [each for each in candidates if each == self.baseline or each in self.required]
+        others = [each for each in candidates if each not in required]
+        works: dict[tuple[Scheduler, int], float] = {}
 
-        @lru_cache(4)  # `todo` goes copy by copy, so only a few are in use at a time
-        def copy_of(number: int) -> Workload:
+        def new_copy(number: int) -> Workload:
             rng = np.random.default_rng([self.options.seed, 0, number])
             return resample(self.workload, jobs, rng)
 
         def replay(run: tuple[Scheduler, int]) -> None:
-            schedule = Simulator(copy_of(run[1]), driver_of(run[0])).replay()
-            figures = measure(schedule, self.workload.procs)
-            self._logs[run] = {
-                "mean_bsld": math.log(figures.mean_bsld),
-                # The added seconds avoid wild ratios in a copy where hardly anyone waits.
-                "mean_wait": math.log(figures.mean_wait + MINUTE / 6),
-                "max_wait": math.log(figures.max_wait + MINUTE),
-            }
-            self.progress("Choosing", (turn + (len(self._logs) - before) / len(todo)) / _ROUNDS)
+            candidate, number = run
+            allowed = math.inf if candidate in required else _WORK_PER_REPLAY
+            meter = Meter(copies[number], allowed, lambda: max(works[e, number] for e in required))
+            with step.task(spoken_label(candidate)), suppress(TooSlowError):
+                simulator = Simulator(copies[number], driver_of(candidate))
+                schedule = simulator.replay(progress=lambda *_: meter.pause())
+                figures = measure(schedule, self.workload.procs)
+                self._logs[run] = {
+                    "mean_bsld": math.log(figures.mean_bsld),
+                    # The added seconds avoid wild ratios in a copy where hardly anyone waits.
+                    "mean_wait": math.log(figures.mean_wait + MINUTE / 6),
+                    "max_wait": math.log(figures.max_wait + MINUTE),
+                }
+            works[run] = meter.work
 
-        parallel_map(replay, todo, self.threads)
+        copies = dict(zip(numbers, parallel_map(new_copy, numbers, self.threads), strict=True))
+        for some in (required, others):
+            parallel_map(replay, product(some, numbers), self.threads)
+        for run in product(others, numbers):
+            if run not in self._logs and without_families(run[:1], self.too_slow):
+                self.too_slow.append(run[0])
+        return math.fsum(works.values())
 
     def _standing(self, candidate: Scheduler, copies: int) -> Standing:
         pairs = [(self._logs[candidate, n], self._logs[self.baseline, n]) for n in range(copies)]
@@ -181,6 +216,14 @@ def with_prior(chosen: Standing, standings: Sequence[Standing]) -> Standing:
     variance = lead.var(ddof=1) / len(lead) + _LEAD_DRIFT**2
     trust = _LEAD_SPREAD**2 / (_LEAD_SPREAD**2 + variance)
     return ranker if trust * lead.mean() + (1 - trust) * _USUAL_LEAD > _MIN_GAIN else chosen
+
+
+def without_families(
+    candidates: Sequence[Scheduler], slow: Collection[Scheduler], but: Collection[Scheduler] = ()
+) -> list[Scheduler]:
+    """Drop the candidates that differ from a `slow` one only in `starve`, `but` keep these."""
+    families = set(map(_family, slow))
+    return [each for each in candidates if each in but or _family(each) not in families]
 
 
 def _is_clear(gains: NDArray[np.float64]) -> bool:

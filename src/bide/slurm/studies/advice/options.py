@@ -13,13 +13,15 @@ class SiteOptions:
     """Each field is a keyword of `bide.advise` and a flag, and its docstring is the flag's help."""
 
     p90_wait_ratio: Annotated[float, SAFE_TO_SHOW] = 1.5
-    """A partition's or a large account's p90 wait may rise by this factor, or by 15 minutes."""
+    """In each partition and large account, the wait that 90% of jobs stay under may grow by this
+    factor, or by 15 minutes."""
     priority_bound: Annotated[float, SAFE_TO_SHOW] = 1.0
-    """A setting may give a usual job this many times fair share's weight, and steering thrice."""
+    """How far advice may override fair share. A new setting may raise a usual job's priority by
+    this many times PriorityWeightFairshare, and steering by three times as much."""
     keep_partitions: bool = False
     """Add no partition for short jobs, and so need no job_submit.lua."""
     every: Annotated[str, SAFE_TO_SHOW] = "60s"
-    """The time between the passes of steer, at which steering is judged."""
+    """How often 'bide slurm steer' would update the priorities."""
 
     def __post_init__(self) -> None:
         require_number("p90_wait_ratio", self.p90_wait_ratio, 1, 1e6)

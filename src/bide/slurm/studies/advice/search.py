@@ -181,7 +181,8 @@ class Search:
                 self._logs[each, copy] = self._logs_of(runs[each], before, adapted, limits)
             costs = (estimated_seconds(adapted, run) for run in runs.values())
             self.spent += sum(max(each, self._least_cost) for each in costs)
-            self.progress("Choosing", min(self.spent / self._budget, 1))
+            what = "ways to steer" if any(each.steering for each in todo) else "settings"
+            self.progress(f"Choosing: trying {what}", min(self.spent / self._budget, 1))
 
     def _changed(self, copy: Adapted, candidate: Candidate) -> Adapted:
         """Do what `adapt` does, without its checks for changes that advice never makes."""

@@ -15,7 +15,7 @@ from bide.batch.studies.advice.options import AdviceOptions
 from bide.batch.studies.schedulers import Scheduler, label_of
 from bide.batch.workload.jobs import column
 from bide.common.errors import InputError
-from bide.common.progress import Progress
+from bide.common.progress import Progress, numbered
 from bide.common.units import HOUR, MINUTE, counted, period
 from bide.render.parts import Row
 from bide.slurm.scheduler.steering import by_ranker, unsteerable
@@ -49,6 +49,7 @@ _TERMS = ((3, 1.0), (3, 0.5), (1, 1.0))
 _SIMPLE_ORDERS, _SIMPLE_COPIES = ("saf", "sjf"), 10
 # Each site is replayed on the second half for this many seconds per unit of effort.
 _JUDGING_SECONDS, _MOST_REPLAYS, _FEWEST_WITHOUT_PERIODS = 0.005, 20, 4
+_STAGES = 3  # of progress: a first replay, choosing and judging
 _RULES = UserRules(too_long="reject")
 
 
@@ -143,6 +144,7 @@ class SiteAdviceStudy:
                 f"{self._model.label} was trained on {counted(seen, 'job')} of the second half, "
                 "which must stay unseen. Train it with --part 0:0.5."
             )
+        stages = [numbered(progress, number + 1, _STAGES) for number in range(_STAGES)]
         choice, reasons, seconds = Choice({}, None, None, []), [], 0.0
         deployments = dict.fromkeys((TODAY, SETTINGS, STEERING), deployment(today, today))
         if len(workload) < _FEWEST_JOBS:
@@ -153,7 +155,9 @@ class SiteAdviceStudy:
         else:
             past = _first_half(workload)
             whole = adapt(past, Scenario(TODAY, past.site))
-            run = replay(whole, progress=lambda _, done: progress("Replaying", done))
+            run = replay(
+                whole, progress=lambda _, done: stages[0]("Replaying the first half", done)
+            )
             reasons, seconds = (
                 list(_little_waiting("first", past, run.wait)),
                 estimated_seconds(whole, run),
@@ -161,7 +165,7 @@ class SiteAdviceStudy:
         if not reasons:
             levers = Levers(past, run.wait, self.site_options)
             search = Search(
-                past, levers, seconds, self.options, self.site_options, threads, progress
+                past, levers, seconds, self.options, self.site_options, threads, stages[1]
             )
             choice = self._choose(search, float(np.nanmax(run.wait)))
             for label, each in choice.candidates.items():
@@ -176,7 +180,7 @@ class SiteAdviceStudy:
         replays = self._replays(unseen, seconds)
         compared = compare_scenarios(
             unseen, scenarios, _RULES, replays=replays, seed=self.options.seed, threads=threads,
-            progress=progress,
+            progress=stages[2],
         )  # fmt: skip
         if not reasons:
             reasons += _little_waiting("second", unseen, compared.waits[0])

@@ -44,7 +44,9 @@ def write_generated(
 ) -> None:
     """Replay the requests on the site, and write both. `command` says how they were made."""
     with new_site_folder(out, generated=True) as folder:
-        listing = sacct_listing(requests, SiteSimulator(site, requests).run(progress))
+        simulator = SiteSimulator(site, requests)
+        replay = simulator.run(lambda _, done: progress("Running the made-up jobs", done))
+        listing = sacct_listing(requests, replay)
         write_site(site, folder)
         with whole_text_file(folder / JOBS) as file:
             for at, part in enumerate(listing.iter_slices()):

@@ -15,7 +15,7 @@ from bide.batch.studies.fidelity import Fidelity, can_be_checked, check_fidelity
 from bide.batch.studies.trial import Outcome, Trial
 from bide.batch.workload.jobs import column
 from bide.common.errors import InputError, require_seed, require_whole
-from bide.common.progress import Progress, silent
+from bide.common.progress import Progress, SharedStep, silent
 from bide.common.units import counted
 from bide.render.parts import Row
 from bide.runtime.threads import parallel_map
@@ -133,17 +133,15 @@ def run_all(
     measure: Callable[[int, Replay], Any] | None = None,
 ) -> list[list[Run]]:
     """Replay each scenario with each jitter on parallel threads, as one step of progress."""
-    done = dict.fromkeys(product(range(len(adapted)), jitters), 0.0)
+    tasks = list(product(range(len(adapted)), jitters))
+    shared = SharedStep(step, len(tasks), progress)
 
     def run(task: tuple[int, int]) -> Run:
-        def report(_: str, fraction: float) -> None:
-            done[task] = fraction
-            progress(step, sum(done.values()) / len(done))
-
         place, jitter = task
-        return replay(adapted[place], jitter, seed, report, measure and partial(measure, place))
+        with shared.task(adapted[place].scenario.label) as report:
+            return replay(adapted[place], jitter, seed, report, measure and partial(measure, place))
 
-    runs, each = parallel_map(run, list(done), threads), len(jitters)
+    runs, each = parallel_map(run, tasks, threads), len(jitters)
     return [runs[place * each : (place + 1) * each] for place in range(len(adapted))]
 
 
