@@ -78,7 +78,8 @@ def sweep(
     ]
     loads, seeds = (list(dict.fromkeys(listed(each))) for each in (load, seeds))
     sizes = sizes and list(dict.fromkeys(sizes))
-    grid = Grid(workloads, split, candidates, sizes, loads, seeds, parse_windows(windows), trim)
+    lists, by_default = (candidates, sizes, loads, seeds), policies is None and not split.train
+    grid = Grid(workloads, split, *lists, parse_windows(windows), trim, by_default)
     result = run_sweep(grid, folder, backend, progress)
     if wanted:
         wanted.save(sweep_page(result, wanted.command), progress)

@@ -130,7 +130,10 @@ def _sweep(given: dict[str, Any], json: bool) -> int:
     with terminal.progress() as progress:
         workloads = [jobs.at_smallest([log], progress) for log in dict.fromkeys(given["log"])]
         sizes, windows = jobs.sizes or None, parse_windows(given.get("windows"))
-        grid = Grid(workloads, split, candidates, sizes, jobs.loads, seeds, windows, trim)
+        by_default = given.get("policy") is None and not split.train
+        grid = Grid(
+            workloads, split, candidates, sizes, jobs.loads, seeds, windows, trim, by_default
+        )
         result = run_sweep(grid, folder, backend, progress)
         if wanted:
             wanted.save(sweep_page(result, wanted.command), progress)

@@ -270,3 +270,14 @@ def test_a_log_without_a_site_gets_the_offer_to_calibrate(cli, busy):
     ran = cli("advise", log, "--part", "0:0.1", "--procs", 128)
     assert "--out site/ && bide advise site/" in " ".join(ran.out.split())
     assert "Too few jobs" in cli("advise", busy, "--part", "0:0.1").out
+
+
+def test_steering_that_is_too_slow_to_judge_is_left_out(busy, advised, monkeypatch):
+    assert advised[0].to_dict()["left_out"] == []
+    monkeypatch.setattr("bide.slurm.studies.advice.study._ALLOWANCES", 1e-9)
+    monkeypatch.setattr("bide.batch.studies.effort._TIMES_THE_REST", 0)
+    found = bide.advise(bide.read(busy), effort=EFFORT).to_dict()
+    assert found["left_out"] == [{"policy": "steering", "ask_with": ["--agents", "ranker"]}]
+    assert found["recommended"] == "settings"
+    assert [row["steer"] for row in found["results"]] == [None] * 3
+    assert any("add --agents ranker" in each for each in found["cautions"])

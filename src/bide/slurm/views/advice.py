@@ -262,6 +262,7 @@ def document(found: SiteAdviceResult, settings: Row) -> Row:
         "results": found.results,
         "tuning": found.choice.tuning,
         "fidelity": compared.fidelity,
+        "left_out": list(found.choice.left_out),
     }
 
 

@@ -124,6 +124,7 @@ class Grid:
     seeds: Sequence[int]
     windows: tuple[int, int] | None
     trim: float
+    by_default: bool = False  # whether the candidates are the default policies
 
     def __post_init__(self) -> None:
         """Refuse, before any work starts, a value that would make all of its cells fail."""

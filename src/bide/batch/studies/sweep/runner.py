@@ -17,8 +17,15 @@ from bide.batch.agents.model import Model, load
 from bide.batch.agents.own import BatchAgent
 from bide.batch.policy.orders import ORDERS
 from bide.batch.policy.spec import Policy
+from bide.batch.studies.effort import (
+    Meter,
+    TooSlowError,
+    allowance,
+    left_out_row,
+    left_out_sentence,
+)
 from bide.batch.studies.schedulers import Learned, baselines_of, driver_of, unfairness
-from bide.batch.studies.sweep.grid import Candidate, Cell, Conditions, Training, base_policy
+from bide.batch.studies.sweep.grid import Cell, Conditions, Grid, Training, base_policy
 from bide.batch.studies.sweep.intervals import own_intervals
 from bide.batch.studies.sweep.store import BASELINE_FIGURES, DONE, FAILED, Row, Store
 from bide.batch.studies.sweep.user_code import pickle_agent, pickle_policies, user_code
@@ -35,8 +42,9 @@ from bide.workers.task import Failure, Shared, Task
 class Runner:
     """Turns cells into tasks, and their answers into lines of the journal and model files."""
 
-    def __init__(self, candidates: Sequence[Candidate], folder: Path, store: Store) -> None:
-        self._folder, self._store = folder, store
+    def __init__(self, grid: Grid, folder: Path, store: Store) -> None:
+        self._folder, self._store, candidates = folder, store, grid.candidates
+        self._first_default = base_policy(candidates[0]) if grid.by_default else None
         self._user_policies = [each for each in map(base_policy, candidates) if user_code(each)]
         self._code, self._no_code = pickle_policies(self._user_policies), Shared(())
         self._shared: Callable[[object], Shared] = functools.cache(Shared)
@@ -95,7 +103,8 @@ class Runner:
         else:
             model = self._saved_model(cell.model_file) if cell.model_file else candidate
             shared.append(self._shared(model))
-        return Task(cell.key, partial(_replay_cell, cell.conditions, policy), tuple(shared))
+        beside = None if candidate == self._first_default else self._first_default
+        return Task(cell.key, partial(_replay_cell, cell.conditions, policy, beside), tuple(shared))
 
     def _code_for(self, cell: Cell) -> Shared:
         """Return the user's code only if the cell needs it, so a bad plugin fails no other cell."""
@@ -121,6 +130,7 @@ class Runner:
 def _replay_cell(
     conditions: Conditions,
     policy: Policy | int | None,
+    beside: Policy | None,
     workload: Workload,
     user_policies: Sequence[Policy],
     model: Learned | None = None,
@@ -128,12 +138,26 @@ def _replay_cell(
     """Replay one cell, and return its figures. For a model, also replay its baselines.
 
     `policy` is a built-in policy, an index into `user_policies`, or None if `model` is given.
+    A default policy has the first one `beside` it, and may not take far longer than that.
     """
     began, trial = time.perf_counter(), _trial(workload, conditions)
     scheduler = model or (user_policies[policy] if isinstance(policy, int) else policy)
     assert scheduler
     _register_orders(user_policies)
-    outcome = trial.run(driver_of(scheduler))
+    meter = None
+    if beside:
+        meter = Meter(
+            workload,
+            allowance(workload),
+            functools.cache(lambda: trial.run(driver_of(beside)).work),
+        )
+    try:
+        outcome = trial.run(driver_of(scheduler), meter=meter)
+    except TooSlowError:
+        raise InputError(
+            f"{left_out_sentence([left_out_row(str(scheduler))])} To run it all the same, name "
+            "the policies with --policy."
+        ) from None
     row = outcome.row | own_intervals(trial, outcome)
     if row.get("never_ran"):
         row["warnings"] = f"On this site, {never_ran_sentence(row)}"

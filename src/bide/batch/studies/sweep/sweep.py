@@ -72,7 +72,7 @@ def run_sweep(grid: Grid, folder: Path, backend: Backend, progress: Progress) ->
         cells = list(grid.cells())
         kept = sum(store.is_done(cell.key) for cell in cells)
         if todo := {cell.key: cell for cell in cells if not store.is_done(cell.key)}:
-            Runner(grid.candidates, folder, store).run(todo, backend, progress)
+            Runner(grid, folder, store).run(todo, backend, progress)
         rows = with_changes(store.rows[cell.key] | cell.id_columns for cell in cells)
         return SweepResult(write_table(rows, settings, path), path, settings, kept)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 from typing import NamedTuple, cast
 
@@ -12,6 +13,7 @@ from bide.batch.agents.model import Model, jobs_seen
 from bide.batch.metrics import bounded_slowdown
 from bide.batch.policy.spec import LARGEST_BOUND
 from bide.batch.studies.advice.options import AdviceOptions
+from bide.batch.studies.effort import Meter, TooSlowError, allowance, left_out_row, left_out_sentence
 from bide.batch.studies.schedulers import Scheduler, label_of
 from bide.batch.workload.jobs import column
 from bide.common.errors import InputError
@@ -50,6 +52,7 @@ _SIMPLE_ORDERS, _SIMPLE_COPIES = ("saf", "sjf"), 10
 # Each site is replayed on the second half for this many seconds per unit of effort.
 _JUDGING_SECONDS, _MOST_REPLAYS, _FEWEST_WITHOUT_PERIODS = 0.005, 20, 4
 _STAGES = 3  # of progress: a first replay, choosing and judging
+_ALLOWANCES = 4  # of work for a steered replay of the second half
 _RULES = UserRules(too_long="reject")
 
 
@@ -60,6 +63,7 @@ class Choice(NamedTuple):
     recommended: str | None
     no_steering: str | None  # a sentence that says why there is no answer with steering
     tuning: list[Row]
+    left_out: Sequence[Row] = ()  # steering, if it was too slow to judge
 
 
 class SiteAdviceResult(NamedTuple):
@@ -168,6 +172,8 @@ class SiteAdviceStudy:
                 past, levers, seconds, self.options, self.site_options, threads, stages[1]
             )
             choice = self._choose(search, float(np.nanmax(run.wait)))
+            if STEERING in choice.candidates and self._is_too_slow(search, choice, unseen, stages[2]):
+                choice = _without_steering(choice)
             for label, each in choice.candidates.items():
                 wanted = replace(search.site_of(each), outages=today.outages)
                 deployments[label] = deployment(
@@ -221,6 +227,32 @@ class SiteAdviceStudy:
             recommended = STEERING
         return Choice(chosen, recommended, None, _tuning(search, standings + steered + simple))
 
+    def _is_too_slow(
+        self, search: Search, choice: Choice, unseen: SiteWorkload, progress: Progress
+    ) -> bool:
+        """Tell whether steering that was not asked for takes far too long on the second half."""
+        if self.own or self.options.agents is not None:
+            return False
+        steered = choice.candidates[STEERING]
+        site = replace(search.site_of(steered), outages=unseen.site.outages)
+        step = "Checking that steering would not take too long"
+
+        def work(scenario: Scenario, meter: Meter) -> float:
+            def paused(_: str, done: float) -> None:
+                meter.pause()
+                progress(step, max(done, meter.share_used))
+
+            replay(adapt(unseen, scenario, _RULES), progress=paused)
+            return meter.work
+
+        today = cache(lambda: work(Scenario(TODAY, unseen.site), Meter(unseen)))
+        meter = Meter(unseen, _ALLOWANCES * allowance(unseen), today)
+        try:
+            work(Scenario(STEERING, site, steering=steered.steering), meter)
+        except TooSlowError:
+            return True
+        return False
+
     def _steered(self, levers: Levers, plain: Candidate, longest: float) -> Iterator[Candidate]:
         """Yield the ways to steer, each on the winning settings and on fewer of them.
 
@@ -269,6 +301,13 @@ class SiteAdviceStudy:
         return (
             "holds" if compared.intervals_over and high is not None and high < 1 else "unconfirmed"
         )
+
+
+def _without_steering(choice: Choice) -> Choice:
+    left_out = [left_out_row(STEERING, "--agents", "ranker")]
+    why = f"{left_out_sentence(left_out)} To judge it all the same, add --agents ranker."
+    kept = {label: each for label, each in choice.candidates.items() if label == SETTINGS}
+    return Choice(kept, next(iter(kept), None), why, choice.tuning, left_out)
 
 
 def _first_half(workload: SiteWorkload) -> SiteWorkload:
