@@ -4,6 +4,7 @@ import pytest
 
 import bide
 from bide.batch.engine.simulation import Simulator
+from bide.batch.policy.orders import ORDERS
 from bide.batch.policy.spec import parse_policy
 from bide.batch.studies.baseline import GRID, best_simple_policy
 from bide.batch.studies.comparison import DEFAULT_POLICIES
@@ -116,7 +117,8 @@ def test_advice_passes_over_a_winner_that_is_too_slow(log, slow, half):
     assert bide.advise(log, policies=winner, **options).recommended == winner
 
 
-def test_advice_uses_fewer_copies_if_they_are_slow(log, slow):
+def test_advice_uses_fewer_copies_if_they_are_slow(log, slow, monkeypatch):
+    monkeypatch.setattr("bide.batch.studies.advice.successive_halving._REPLAYS_PER_BATCH", 1)
     options = ADVICE | {"agents": "none", "effort": 300}
     usual = bide.advise(log, **options).tuning["copies"].max()
     slow(lambda *_: 10)
@@ -134,4 +136,4 @@ def test_progress_names_the_running_policy_in_words(log):
     steps = []
     bide.compare(log, ["easy", "easy:sjf"], threads=1, progress=lambda *each: steps.append(each))
     assert steps[0] == ("Replaying: easy", 0)
-    assert steps[-1] == ("Replaying: easy:sjf (shortest time limit first)", 1)
+    assert steps[-1] == (f"Replaying: easy:sjf ({ORDERS['sjf'].summary.lower()[:-1]})", 1)

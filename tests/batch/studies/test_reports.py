@@ -42,7 +42,7 @@ def test_a_comparison_draws_offline_and_names_stay_text(cli, site_file, tmp_path
     shown = assert_drawn(page, COMMON | {"waits", "fidelity"})
     best = min(results, key=lambda row: row["mean_bsld"])
     assert shown.text[1].startswith(
-        f"Against strict, {best['policy']} cuts the mean bounded slowdown by "
+        f"Against strict, {best['policy']} cuts the mean slowdown by "
         f"{1 - best['mean_bsld_ratio']:.0%} (95% interval"
     )
     assert {"=1+1", "__proto__", "constructor", "{{7*7}}"} <= set(shown.text)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple, Protocol
 
-from bide.batch.agents.model import GENERAL_FILE, Model, jobs_seen, load, revalidated
+from bide.batch.agents.model import GENERAL, GENERAL_FILE, Model, jobs_seen, load, revalidated
 from bide.batch.policy.spec import Policy, parse_policy
 from bide.batch.studies.advice import candidates, holdout
 from bide.batch.studies.advice.options import AdviceOptions
@@ -209,8 +209,8 @@ class AdviceStudy:
         else:
             classics = [self.baseline, *candidates.backfilling(bounds)]
         models, too_slow = list[Model](), list[Scheduler]()
-        if options.trained and not self._can_train(known, general, threads, stages[0]):
-            too_slow.append(general or load(GENERAL_FILE))
+        if options.trained and not self._can_train(known, threads, stages[0]):
+            too_slow.append(load(GENERAL))
         elif options.trained:
             models += candidates.trained_models(past, bounds, general, options, threads, stages[1])
         required = [classics[0], *self.own, *(models if self._must_train else ())]
@@ -220,17 +220,13 @@ class AdviceStudy:
         return _Field(past, bounds, classics, models, required, standings, too_slow)
 
     def _can_train(
-        self,
-        known: dict[Run, Outcome],
-        general: Model | None,
-        threads: int | None,
-        progress: Progress,
+        self, known: dict[Run, Outcome], threads: int | None, progress: Progress
     ) -> bool:
         """Tell whether a policy that costs as much as the ranker gets through the first half."""
         if self._must_train:
             return True
         [(trial, _)] = known
-        alike = parse_policy("dc:sjf") if self.options.promises else general or load(GENERAL_FILE)
+        alike = parse_policy("dc:sjf") if self.options.promises else load(GENERAL)
         step, runs = "Checking that training would not take too long", [*known, (trial, alike)]
         return runs[-1] in run_all(runs, step, threads, progress, known, [alike], _ALLOWANCES)
 

@@ -13,7 +13,13 @@ from bide.batch.agents.model import Model, jobs_seen
 from bide.batch.metrics import bounded_slowdown
 from bide.batch.policy.spec import LARGEST_BOUND
 from bide.batch.studies.advice.options import AdviceOptions
-from bide.batch.studies.effort import Meter, TooSlowError, allowance, left_out_row, left_out_sentence
+from bide.batch.studies.effort import (
+    Meter,
+    TooSlowError,
+    allowance,
+    left_out_row,
+    left_out_sentence,
+)
 from bide.batch.studies.schedulers import Scheduler, label_of
 from bide.batch.workload.jobs import column
 from bide.common.errors import InputError
@@ -172,7 +178,9 @@ class SiteAdviceStudy:
                 past, levers, seconds, self.options, self.site_options, threads, stages[1]
             )
             choice = self._choose(search, float(np.nanmax(run.wait)))
-            if STEERING in choice.candidates and self._is_too_slow(search, choice, unseen, stages[2]):
+            if STEERING in choice.candidates and self._is_too_slow(
+                search, choice, unseen, stages[2]
+            ):
                 choice = _without_steering(choice)
             for label, each in choice.candidates.items():
                 wanted = replace(search.site_of(each), outages=today.outages)
