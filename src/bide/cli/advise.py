@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Annotated
 
 import polars as pl
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from bide.api.advice import run_advice
 from bide.batch.studies.advice.options import AdviceOptions
@@ -22,14 +22,15 @@ from bide.slurm.studies.advice.deployable import SlurmSite
 from bide.slurm.studies.advice.options import SiteOptions
 
 _DEFAULTS, _SITE_DEFAULTS = AdviceOptions(), SiteOptions()
+_ADVICE, _ON_SITE = Group("What to advise", sort_key=0), Group("For a site", sort_key=0.5)
 
 
 def advise(
     *log: options.Log,
     out: str | None = None,
     policy: Policies = None,
-    advice: Annotated[AdviceOptions, Parameter(name="*", group="The advice")] = _DEFAULTS,
-    on_site: Annotated[SiteOptions, Parameter(name="*", group="On a site")] = _SITE_DEFAULTS,
+    advice: Annotated[AdviceOptions, Parameter(name="*", group=_ADVICE)] = _DEFAULTS,
+    on_site: Annotated[SiteOptions, Parameter(name="*", group=_ON_SITE)] = _SITE_DEFAULTS,
     jobs: Selection = WHOLE_LOG,
     page: BatchReportFlags = NO_BATCH_REPORT,
     plugin: options.Plugins = None,

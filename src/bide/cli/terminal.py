@@ -41,7 +41,7 @@ def show(parts: Iterable[Part]) -> None:
             console.print(_as_text(part), soft_wrap=True)
         else:
             console.print(_as_table(part))
-            if (kept := _KEPT.get()) is not None:
+            if (kept := _KEPT.get()) is not None and not part.is_legend:
                 kept.append(part)
 
 

@@ -24,6 +24,7 @@ class Table(NamedTuple):
     rows: list[list[Line]]
     left: int  # the number of leading columns that hold words; the rest are right-aligned figures
     squeeze: bool  # whether the figures may wrap in a narrow terminal
+    is_legend: bool = False  # A legend is shown, but --tables does not save it.
 
 
 Part = Line | Table

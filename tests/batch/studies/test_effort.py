@@ -4,7 +4,6 @@ import pytest
 
 import bide
 from bide.batch.engine.simulation import Simulator
-from bide.batch.policy.orders import ORDERS
 from bide.batch.policy.spec import parse_policy
 from bide.batch.studies.baseline import GRID, best_simple_policy
 from bide.batch.studies.comparison import DEFAULT_POLICIES
@@ -126,7 +125,7 @@ def test_advice_uses_fewer_copies_if_they_are_slow(log, slow, monkeypatch):
 
 
 def test_advice_trains_no_ranker_that_is_too_slow(cli, log_file, slow):
-    slow(lambda label, _: FAR_TOO_MANY * label.startswith("general"))
+    slow(lambda label, _: FAR_TOO_MANY * ("ranker" in label))
     found = cli("advise", log_file, "--effort", 100, "--json").json
     assert found["left_out"] == [{"policy": "the ranker", "ask_with": ["--agents", "ranker"]}]
     assert (found["model"], found["reasons"]) == (None, [])
@@ -136,4 +135,4 @@ def test_progress_names_the_running_policy_in_words(log):
     steps = []
     bide.compare(log, ["easy", "easy:sjf"], threads=1, progress=lambda *each: steps.append(each))
     assert steps[0] == ("Replaying: easy", 0)
-    assert steps[-1] == (f"Replaying: easy:sjf ({ORDERS['sjf'].summary.lower()[:-1]})", 1)
+    assert steps[-1] == ("Replaying: easy:sjf (shortest time limit first)", 1)

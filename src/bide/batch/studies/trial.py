@@ -230,7 +230,9 @@ def spoken(policy: Policy) -> str:
     if policy == SITE_POLICY:
         return f"{policy} (the site's own scheduler)"
     words = re.match(r".*\b(first|served)(?=[,.:])", policy.order.summary)
-    return f"{policy} ({words[0].lower()})" if words and ":" in str(policy) else str(policy)
+    if not words or ":" not in str(policy):
+        return str(policy)
+    return f"{policy} ({words[0][0].lower()}{words[0][1:]})"
 
 
 def never_ran_sentence(row: Row) -> str:

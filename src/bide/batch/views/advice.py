@@ -306,7 +306,7 @@ class AdviceView:
         )
         yield plain(
             "'bide slurm steer' can sort a live queue in this order, but Slurm still backfills in "
-            "its own way."
+            "its own way, and promises no start times."
         )
 
     def _name(self, label: str) -> str:

@@ -17,7 +17,6 @@ from bide.batch.views.fidelity import recorded_against_replayed, trust
 from bide.batch.workload.facts import identity
 from bide.batch.workload.jobs import UNITS
 from bide.batch.workload.on_site import OnSite
-from bide.common.units import round_duration
 from bide.render.page import Figure, Page, Section
 from bide.render.parts import (
     Line,

@@ -33,7 +33,7 @@ def legend(labels: Iterable[str]) -> Iterator[Part]:
             terms.setdefault(f":{policy.backfill.name}", policy.backfill.summary)
     if terms:
         rows = ((term.strip(":="), meaning) for term, meaning in terms.items())
-        yield from (GAP, table(["in a policy", "means"], rows, left=2))
+        yield from (GAP, table(["in a policy", "means"], rows, left=2)._replace(is_legend=True))
 
 
 def _parsed(labels: Iterable[str]) -> Iterator[Policy]:

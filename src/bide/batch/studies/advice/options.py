@@ -24,7 +24,8 @@ class AdviceOptions:
     promises: bool = False
     """Allow only policies that promise each job a start time."""
     deployable: bool = False
-    """Advise only what slurm.conf can be set to do, with no steering and no trained model."""
+    """Advise only what slurm.conf can be set to do, with no steering and no trained model. For a
+    log alone, add --slurm-config to get the lines."""
     metric: Annotated[str, SAFE_TO_SHOW] = "bsld"
     """What to reduce: bsld, which is the mean slowdown, or wait, which is the mean wait."""
     max_wait_ratio: Annotated[float, SAFE_TO_SHOW] = 2.0

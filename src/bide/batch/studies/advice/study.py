@@ -226,7 +226,8 @@ class AdviceStudy:
         if self._must_train:
             return True
         [(trial, _)] = known
-        alike = parse_policy("dc:sjf") if self.options.promises else load(GENERAL)
+        general = replace(load(GENERAL), label="the general ranker")
+        alike = parse_policy("dc:sjf") if self.options.promises else general
         step, runs = "Checking that training would not take too long", [*known, (trial, alike)]
         return runs[-1] in run_all(runs, step, threads, progress, known, [alike], _ALLOWANCES)
 
