@@ -26,6 +26,14 @@ def read_log(folder: Path, name: str) -> bide.Workload:
         return bide.read(log_path(folder, name))
 
 
+def engine_seconds(log: bide.Workload, policy: str) -> float:
+    """Return the simulation's best time in up to 25 replays, or in as many as take two seconds."""
+    times: list[float] = []
+    while len(times) < 25 and sum(times) < 2:
+        times.append(bide.compare(log, [policy])["seconds"][0])
+    return min(times)
+
+
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print()
     for row in (headers, ["---"] * len(headers)):

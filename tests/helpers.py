@@ -68,9 +68,11 @@ def crowded_machine(rng, jobs):
     while len(rows) < jobs:
         now += rng.choice([0, 0, 0, 1, 1, 2, 5])
         request, width = rng.choice([1, 2, 3, 4, 6, 9, 14]), rng.randint(1, rng.randint(1, procs))
-        for _ in range(rng.choice([1, 1, 1, 1, 4])):  # now and then an array of twins
+        users = rng.choice([[-1, 0, 1, 2], [rng.randint(-1, 2)]])
+        for _ in range(rng.choice([1, 1, 1, 1, 1, 4, 9])):  # now and then an array of alike jobs
             run = rng.choice([request, rng.randint(1, request)])
-            rows.append((now * tick, run * tick, request * tick, width, rng.randint(-1, 2)))
+            rows.append((now * tick, run * tick, request * tick, width, rng.choice(users)))
+            now += rng.random() < 0.15
     return rows[:jobs], procs
 
 

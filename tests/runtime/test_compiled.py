@@ -55,7 +55,7 @@ def test_a_kernel_is_called_with_the_code_for_its_argument_types(tmp_path, monke
 def test_the_private_hooks_of_numba_still_exist(tmp_path, monkeypatch):
     for hook in linking._HOOKS:
         assert callable(getattr(JITCodeLibrary, hook))
-    assert "_shared_module" in inspect.getsource(JITCodeLibrary._get_module_for_linking)
+    assert "_linking_libraries" in inspect.getsource(JITCodeLibrary.finalize)
 
     used, optimize = [], linking._ForLinkingOnly._optimize_final_module
     monkeypatch.setattr(

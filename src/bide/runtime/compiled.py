@@ -11,6 +11,7 @@ code reads must be defined in such a module.
 
 import functools
 import hashlib
+import operator
 import os
 import re
 import sys
@@ -24,15 +25,15 @@ import numpy as np
 from llvmlite import ir
 from numba._dispatcher import compute_fingerprint
 from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic, overload, register_jitable
 
 from bide.runtime.compile_cache import caching_in
-from bide.runtime.linking import CompactCompiler, InnerCompiler
+from bide.runtime.linking import CompactCompiler, InliningCompiler, InnerCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-INNER_OPTIONS = _OPTIONS | {"pipeline_class": InnerCompiler}
+INLINING_OPTIONS = _OPTIONS | {"pipeline_class": InliningCompiler}
 _PACKAGE = Path(__file__).parents[1]
 _IMPORTS_COMPILER = re.compile(
     rb"^[ \t]*(?:from|import) (?:[^\n(]*\([^)]*|[^\n]*)\b(?:compiled|numba)\b", re.MULTILINE
@@ -53,13 +54,13 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a function into each kernel that calls it. Called from Python, it runs as Python."""
     _require_in_cache_key(function)
-    return cast(Function, register_jitable(forceinline=True, **INNER_OPTIONS)(function))
+    return cast(Function, register_jitable(**INLINING_OPTIONS)(function))
 
 
 def outlined(function: Function) -> Function:
     """Like `inlined`, but all calls share one copy, which compiles faster for a long function."""
     _require_in_cache_key(function)
-    return cast(Function, register_jitable(**INNER_OPTIONS)(function))
+    return cast(Function, register_jitable(pipeline_class=InnerCompiler, **_OPTIONS)(function))
 
 
 def compact(function: Function) -> Function:
@@ -69,8 +70,68 @@ def compact(function: Function) -> Function:
     Slurm site compiles five times as fast with it.
     """
     _require_in_cache_key(function)
-    options = _OPTIONS | {"pipeline_class": CompactCompiler, "forceinline": False}
-    return cast(Function, register_jitable(**options)(function))
+    return cast(Function, register_jitable(pipeline_class=CompactCompiler, **_OPTIONS)(function))
+
+
+def left_out_of(view_type: type, result: Any = None) -> Callable[[Function], Function]:
+    """Like `inlined`, but the function only returns `result` if it is given this type of view.
+
+    Nothing that it calls is then compiled.
+    """
+
+    def decorate(function: Function) -> Function:
+        def choose(view: Any, *_: Any) -> Any:
+            return (lambda view, *_: result) if view.instance_class is view_type else function
+
+        _require_in_cache_key(function)
+        overload(function, jit_options=INLINING_OPTIONS, strict=False)(choose)
+        return function
+
+    return decorate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def item(_: Any, array: Any, index: Any) -> Any:
+    """Return `array[index]` for an index that is not negative, without a test for that."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.get_function(operator.getitem, signature)(builder, arguments)
+
+    return array.dtype(array, numba.uintp), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def either(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """Choose between two integers without a branch, for a condition that the CPU cannot foresee."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        choice = builder.select(*arguments)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return numba.int64(numba.boolean, numba.int64, numba.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def move_within(_: Any, array: Any, first: Any, count: Any, by: Any) -> Any:
+    """Move `count` items from index `first` on by `by` places, with C's memmove.
+
+    That is quicker than a loop both to compile and to run.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        items, begin, number, offset = arguments
+        items = context.make_array(array)(context, builder, items)
+        source, target = begin, builder.add(begin, offset)
+        if context.enable_boundscheck:
+            for index in (source, target):
+                end = builder.add(index, builder.sub(number, number.type(1)))
+                cgutils.do_boundscheck(context, builder, index, items.nitems)
+                cgutils.do_boundscheck(context, builder, end, items.nitems)
+        ends = (builder.gep(items.data, [index]) for index in (target, source))
+        cgutils.raw_memmove(builder, *ends, number, context.get_abi_sizeof(items.data.type.pointee))
+
+    return numba.void(array, numba.intp, numba.intp, numba.intp), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -173,3 +234,9 @@ def cache_folder() -> Path | None:
     except (OSError, RuntimeError):
         return None
     return folder
+
+
+@inlined
+def wide(number: Any) -> int:
+    """Return an integer with 64 bits, so that a function that takes it is compiled only once."""
+    return int(np.int64(number))

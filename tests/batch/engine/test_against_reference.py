@@ -82,6 +82,26 @@ def test_profiles_of_hundreds_of_steps(spec):
     assert_equal_to_the_reference(rows, 420, rules)
 
 
+@pytest.mark.parametrize(
+    "spec",
+    ["conservative:fcfs", "pc:sjf", "pc:wfp3", "pc:lcfs", "dc:sjf", "dc:widest", "easy:wfp3"],
+)
+@pytest.mark.parametrize(("procs", "jobs", "seeds"), [(6, 60, 25), (60, 170, 2)])
+def test_job_arrays_that_take_several_rounds(spec, procs, jobs, seeds):
+    """The larger machine has a profile long enough for its holes to be remembered."""
+    rules = dict(zip(("discipline", "order"), spec.split(":"), strict=True))
+    for rng in map(random.Random, range(seeds)):
+        rows, now = [], 0
+        while len(rows) < jobs:
+            request, width = rng.randint(20, 300), rng.choice([1, 1, 1, 2, 3, procs // 2])
+            for _ in range(rng.choice([1, 1, 2, 8, 30 // width])):
+                run = rng.choice([request, rng.randint(1, request)])
+                rows.append((now, run, request, width, 0))
+                now += rng.random() < 0.3
+            now += rng.randint(0, 20)
+        assert_equal_to_the_reference(rows[:jobs], procs, rules)
+
+
 @settings(max_examples=300)
 @given(inspected_cases(), st.sampled_from([0.2, 0.6, 1]), st.integers(0, 99))
 def test_any_answers_of_an_inspector(case, rejecting, seed):

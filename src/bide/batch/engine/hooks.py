@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 from numba.extending import overload
 
-from bide.runtime.compiled import INNER_OPTIONS
+from bide.runtime.compiled import INLINING_OPTIONS
 
 NO_QUESTION = -1  # what `schedule` returns when it has finished with the present instant
 
@@ -79,7 +79,7 @@ def _hook(name: str) -> Callable[..., Any]:
     def choose(view: Any, *_: Any) -> Any:
         return getattr(_MODELS[view.instance_class], name)
 
-    overload(call, jit_options=INNER_OPTIONS | {"forceinline": True}, strict=False)(choose)
+    overload(call, jit_options=INLINING_OPTIONS, strict=False)(choose)
     return call
 
 

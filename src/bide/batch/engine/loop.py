@@ -97,7 +97,7 @@ def advance(state: State) -> int:
 @kernel
 def apply(state: State, action: int) -> None:
     """Carry out the answer to the question that `advance` stopped for."""
-    hooks.answer(state.visible, action)
+    hooks.answer(referred(state.visible), action)
 
 
 @kernel
@@ -108,7 +108,7 @@ def restart(state: State, first: int, count: int) -> None:
     cursor.admitted = cursor.running = cursor.effort = 0
     machine.now = machine.arrived = machine.reports = 0
     machine.watched = NO_JOB
-    hooks.reset(state.visible)
+    hooks.reset(referred(state.visible))
 
 
 @inlined

@@ -1,6 +1,6 @@
 """The pool of identical processors as a machine model for the event loop.
 
-The pool has three view types with the same fields, one for each way to schedule. A replay compiles
+The pool has four view types with the same fields, one for each way to schedule. A replay compiles
 only the hooks of its own type, so an EASY user never waits for the promise disciplines to compile.
 """
 
@@ -8,35 +8,45 @@ from bide.batch.engine.hooks import NO_QUESTION, MachineModel, register
 from bide.batch.engine.loop import Action, Stop
 from bide.batch.engine.rules import picking, pool, promises, queue_pass, users
 from bide.batch.engine.rules.sorted_queue import clear, find, size
-from bide.batch.engine.rules.view import NEVER, NO_JOB, NOT_STARTED, Discipline, Phase, View
+from bide.batch.engine.rules.view import (
+    NEVER,
+    NO_JOB,
+    NOT_STARTED,
+    Discipline,
+    Phase,
+    PickingView,
+    PlainView,
+    PromisingView,
+    View,
+    optional,
+)
 from bide.batch.engine.truth import Log
 from bide.batch.policy.spec import Predictor
 from bide.runtime.compiled import inlined
+from bide.runtime.references import pass_by_reference
 
 _EFFORT_PER_PLANNED_JOB = 20
 """Placing a job in a profile costs about as much as visiting this many queue entries."""
 
 
-class PickingView(View):
-    """The view of a replay in which an agent picks the jobs to start."""
-
-
-class PromisingView(View):
-    """The view of a replay under conservative, pc or dc."""
-
-
 @inlined
 def _reset(view: View) -> None:
     machine, memo = view.machine, view.memo
-    machine.next_edge = machine.users = machine.finished = machine.longest_wait = 0
+    machine.next_edge = machine.users = machine.longest_wait = 0
+    machine.started = machine.finished = 0
     machine.free, machine.finished_wait = machine.procs, 0.0
     memo.phase, memo.held, memo.wake, memo.ended_early = Phase.DONE.value, NO_JOB, NEVER, False
-    memo.ask_after = NEVER
-    memo.rest_until = memo.next_to_starve = 0
+    memo.ask_after, memo.keeps_holes = NEVER, False
+    memo.rest_until = memo.next_to_starve = memo.searches = 0
     memo.tried_free = memo.tried_seconds = memo.tried_spare = 0
     clear(view.queue)
     clear(view.running)
     users.forget_users(view)
+    _reset_profile(view)
+
+
+@optional()
+def _reset_profile(view: View) -> None:
     if view.rules.keeps_profile:
         pool.draw_profile(view, view.profile)
 
@@ -131,9 +141,14 @@ def _schedule_picks(view: View) -> int:
 
 
 @inlined
-def _reset_promises(view: View) -> None:
-    _reset(view)
-    promises.forget_holes(view)
+def _next_booking(view: View) -> int:
+    return min(int(view.memo.wake), pool.next_edge(view))
+
+
+@inlined
+def _effort_of_promises(view: View) -> int:
+    searches, view.memo.searches = view.memo.searches, 0
+    return int(size(view.queue) + searches * _EFFORT_PER_PLANNED_JOB)
 
 
 @inlined
@@ -164,15 +179,19 @@ QUEUE_MODEL = MachineModel(
 )
 """The hooks of strict, easy, fattened and Python disciplines. The others replace some of them."""
 
+register(PlainView, QUEUE_MODEL)
 register(View, QUEUE_MODEL)
 register(PickingView, QUEUE_MODEL._replace(schedule=_schedule_picks, answer=picking.pick))
 register(
     PromisingView,
     QUEUE_MODEL._replace(
-        reset=_reset_promises,
         release=_release_promised,
         after_ends=promises.after_ends,
         admit=promises.admit,
         schedule=_schedule_promises,
+        next_wake_up=_next_booking,
+        effort=_effort_of_promises,
     ),
 )
+for view_type in (PlainView, View, PickingView, PromisingView):
+    pass_by_reference(view_type)

@@ -101,8 +101,7 @@ class Simulator:
                 stop_if_cancelled()
                 if watch and stop == Stop.WATCHED:
                     watch[1](state)
-                started = view.machine["arrived"] - view.queue.span["count"]
-                progress(self._driver.label, started / self._length)
+                progress(self._driver.label, view.machine["started"] / self._length)
         self.seconds += time.perf_counter() - began
         return schedule_of(state)
 

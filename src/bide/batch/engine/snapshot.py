@@ -24,8 +24,9 @@ from bide.batch.engine import hooks
 from bide.batch.engine.loop import State, Stop, advance, restart
 from bide.batch.engine.pool_model import QUEUE_MODEL
 from bide.batch.engine.rules import pool, profile
+from bide.batch.engine.rules.groups import waiting_jobs
 from bide.batch.engine.rules.queue_order import enqueue, promote_starved
-from bide.batch.engine.rules.sorted_queue import at, clear, find, insert, jobs_in, size
+from bide.batch.engine.rules.sorted_queue import at, clear, find, insert, size
 from bide.batch.engine.rules.view import NEVER, Phase, View
 from bide.batch.engine.state import new_state
 from bide.batch.engine.truth import Log
@@ -194,7 +195,7 @@ class SnapshotSimulator:
 
     def queue(self) -> list[int]:
         """Return the rows of the waiting jobs, highest priority first."""
-        rows: list[int] = self._row_of_job[jobs_in(self.state.visible.queue)].tolist()
+        rows: list[int] = self._row_of_job[waiting_jobs(self.state.visible)].tolist()
         return rows
 
     def free_procs(self) -> int:
@@ -235,6 +236,7 @@ def _history_state(state: State, starts: Ints, now: int) -> State:
     progress, rules = one(_PROGRESS), state.visible.rules.base.copy()[0]
     progress["until"] = now
     rules["keeps_profile"] = False  # The profile is about the future, so `_hand_over` fills it.
+    rules["groups"] = False  # Alike jobs may have started in any order.
     view: Any = HistoryView._make((*state.visible._replace(rules=rules), recorded, progress))
     return State(state.truth, view)
 

@@ -10,13 +10,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+import bide.batch.engine.pool_model  # noqa: F401 (It registers the hooks of the views.)
 from bide.batch.engine.loop import State, restart
-from bide.batch.engine.pool_model import PickingView, PromisingView
 from bide.batch.engine.rules import profile
-from bide.batch.engine.rules.promises import new_holes
+from bide.batch.engine.rules.holes import new_holes
 from bide.batch.engine.rules.queue_order import BadKeyError
 from bide.batch.engine.rules.sorted_queue import ENTRY, SPAN, SortedQueue
 from bide.batch.engine.rules.view import (
+    ARRIVAL,
     EDGE,
     ENDED,
     JOB,
@@ -28,6 +29,9 @@ from bide.batch.engine.rules.view import (
     RULES,
     USER,
     Discipline,
+    PickingView,
+    PlainView,
+    PromisingView,
     View,
 )
 from bide.batch.engine.truth import Log, new_truth
@@ -72,6 +76,8 @@ def new_state(
     rules = _engine_rules(policy, workload, inspected, picks, ranks)
     steps = profile.capacity(jobs, len(edges))  # Pages that are never touched take no memory.
     view_type = PromisingView if policy.promises else PickingView if picks else View
+    if _is_plain(policy) and not (inspected or picks or ranks or workload.downtime):
+        view_type = PlainView
     view = view_type(
         rules=rules,
         machine=machine,
@@ -85,6 +91,7 @@ def new_state(
         profile=profile.new_profile(steps if rules["keeps_profile"] else 0),
         plan=profile.new_profile(steps if rules["plans"] else 0),
         holes=new_holes(),
+        bookings=np.zeros(jobs * policy.promises, np.int64),
         offered=np.zeros(OFFER, np.int64),
         ranks=np.zeros(jobs * ranks, RANK),
         ended=np.zeros(jobs * ranks, ENDED),
@@ -173,7 +180,8 @@ def _engine_rules(
     for name, option in OPTIONS.items():
         rules[name] = option.kind.encode(getattr(policy, name))
     rules["discipline"] = Discipline["PYTHON" if policy.custom else policy.discipline.upper()]
-    rules["order"], rules["order_changes"] = policy.order.address, policy.order.changes
+    rules["order"] = ARRIVAL if policy.order is ORDERS["fcfs"] else policy.order.address
+    rules["order_changes"] = policy.order.changes
     rules["inspected"], rules["picks"], rules["ranks"] = inspected, picks, ranks
     rules["zero"], rules["commit"] = workload.zero, picks or policy.commit
     if ranks and policy.order is ORDERS["fcfs"]:  # A ranker's scores replace only the default.
@@ -189,7 +197,16 @@ def _engine_rules(
         policy.discipline == "easy"
         and (downtime or policy.reservations > 1 or policy.horizon is not None)
     )
+    has_agent = picks or ranks or policy.custom or (inspected and not policy.inspect)
+    rules["groups"] = not has_agent
+    reads_more = policy.order.changes or policy.backfill or policy.starve is not None
+    rules["groups_by_size"] = not (reads_more or rules["limits_users"])
     return rules
+
+
+def _is_plain(policy: Policy) -> bool:
+    bare = policy in (Policy("strict", policy.order), Policy("easy", policy.order))
+    return bare and policy.order is not ORDERS["multifactor"]
 
 
 def _downtime_edges(downtime: Iterable[tuple[int, int, int]], machine: int) -> Any:

@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bide.batch.engine.rules.sorted_queue import SHORT_QUEUE
 from bide.batch.engine.rules.view import NEVER
-from bide.runtime.compiled import inlined, one, record
+from bide.runtime.compiled import either, inlined, item, move_within, one, record
 
 _END = record(time="i8", job="i8")
 _CURSOR = record(
     first="i8",  # the row of the log that is job 0
     count="i8",  # the number of jobs in this replay
     admitted="i8",  # how many of the arrived jobs the scheduler has been given
-    running="i8",  # the number of entries in `ends`
+    running="i8",  # the number of running jobs
     effort="i8",  # the work done since the last pause
     shown_at="i8",  # when the loop last stopped for the watched job
     arriving="?",  # whether the arrivals of this instant are still to be taken
@@ -35,11 +36,13 @@ class Log(NamedTuple):
 class Truth(NamedTuple):
     log: Log
     cursor: Any  # the loop's position in the log and within the present instant
-    ends: Any  # the true end times of the running jobs, as a binary heap ordered by (time, job)
+    ends: Any  # the true end times of the running jobs, latest first, after one that never comes
 
 
 def new_truth(log: Log, most_running: int) -> Truth:
-    return Truth(log, one(_CURSOR), np.zeros(most_running, _END))
+    ends = np.zeros(most_running + 1, _END)
+    ends[0] = NEVER, NEVER
+    return Truth(log, one(_CURSOR), ends)
 
 
 @inlined
@@ -55,51 +58,50 @@ def run_time(truth: Truth, job: int) -> int:
 
 @inlined
 def next_end(truth: Truth) -> int:
-    return int(truth.ends[0].time) if truth.cursor.running > 0 else NEVER
+    return int(item(truth.ends, truth.cursor.running).time)
 
 
 @inlined
 def push_end(truth: Truth, time: int, job: int) -> None:
-    truth.cursor.running += 1
-    _sift_up(truth.ends, truth.cursor.running - 1, time, job)
+    ends, count = truth.ends, truth.cursor.running
+    place = count + 1
+    if count < SHORT_QUEUE:
+        while _sooner(item(ends, place - 1), time, job):
+            moved = item(ends, place - 1)
+            item(ends, place).time, item(ends, place).job = moved.time, moved.job
+            place -= 1
+    else:
+        low = 0
+        while place - low > 1:
+            middle = (low + place) >> 1
+            sooner = _sooner(item(ends, middle), time, job)
+            low, place = either(sooner, low, middle), either(sooner, middle, place)
+        if place <= count:
+            move_within(ends, place, count + 1 - place, 1)
+    item(ends, place).time, item(ends, place).job = time, job
+    truth.cursor.running = count + 1
 
 
 @inlined
 def pop_end(truth: Truth) -> int:
-    """Remove the earliest end from the heap, and return its job."""
-    ends = truth.ends
-    job: int = ends[0].job
+    """Remove the earliest end, and return its job."""
     truth.cursor.running -= 1
-    last = truth.cursor.running
-    hole, child = 0, 1
-    while child < last:  # Sink the vacant slot to a leaf, and sift the last entry up from there.
-        right = ends[child + 1]
-        child += _sooner(right.time, right.job, ends[child]) & (child + 1 < last)
-        ends[hole] = ends[child]
-        hole, child = child, 2 * child + 1
-    _sift_up(ends, hole, ends[last].time, ends[last].job)
-    return job
+    return int(item(truth.ends, truth.cursor.running + 1).job)
 
 
 @inlined
 def remove_end(truth: Truth, job: int) -> None:
     """Cancel the end of a running job. Preemption is rare, so a linear search will do."""
-    for index in range(truth.cursor.running):
-        if truth.ends[index].job == job:
-            _sift_up(truth.ends, index, -NEVER, job)
-            pop_end(truth)
+    count = truth.cursor.running
+    for place in range(1, count + 1):
+        if truth.ends[place].job == job:
+            if place < count:
+                move_within(truth.ends, place + 1, count - place, -1)
+            truth.cursor.running -= 1
             return
 
 
 @inlined
-def _sift_up(ends: Any, hole: int, time: int, job: int) -> None:
-    while hole > 0 and _sooner(time, job, ends[(hole - 1) >> 1]):
-        ends[hole] = ends[(hole - 1) >> 1]
-        hole = (hole - 1) >> 1
-    ends[hole].time, ends[hole].job = time, job
-
-
-@inlined
-def _sooner(time: int, job: int, other: Any) -> bool:
-    sooner: bool = (time < other.time) | ((time == other.time) & (job < other.job))
+def _sooner(end: Any, time: int, job: int) -> bool:
+    sooner: bool = end.time < time + (end.job < job)
     return sooner

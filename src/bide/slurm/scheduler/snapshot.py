@@ -82,9 +82,9 @@ class SiteFutures:
         truth.log.submit[present:count] = self._submit[later]
         truth.log.rows[present:count] = self._rows[later]
         truth.log.run[:count] = np.insert(runs, present - 1, 1)
-        ends = truth.ends[: truth.cursor["running"]]
+        ends = truth.ends[1 : truth.cursor["running"] + 1]
         ends["time"] = view.jobs["start"][ends["job"]] + truth.log.run[ends["job"]]
-        ends[:] = ends[np.lexsort((ends["job"], ends["time"]))]  # A sorted array is a heap.
+        ends[:] = ends[np.lexsort((ends["job"], ends["time"]))[::-1]]
 
         machine, starts, stop = view.machine, np.full(count, NEVER), Stop.PAUSED.value
         machine["watched"], periods = NO_JOB, [int(view.settings[name]) for name in _TIMERS]

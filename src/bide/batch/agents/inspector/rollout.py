@@ -239,8 +239,9 @@ class EpisodeRunner:
 
     def _play(self, actor: Actor, firsts: NDArray[np.int64], inspected: bool) -> Played:
         state = new_state(
-            self._workload, self._policy, inspected=inspected, capacity=self._length, log=self._log
+            self._workload, self._policy, inspected=True, capacity=self._length, log=self._log
         )
+        state.visible.rules["inspected"] = inspected  # One type of state needs one compilation.
         restart(state, 0, 0)
         trace = new_trace(_TRACE_STEPS, len(self._settings.feature_names))
         count = len(firsts)

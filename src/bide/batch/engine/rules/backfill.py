@@ -9,12 +9,13 @@ import math
 from typing import NamedTuple
 
 from bide.batch.engine.rules import profile
+from bide.batch.engine.rules.groups import split
 from bide.batch.engine.rules.pool import draw_profile, earliest_fit, fits_now, start_waiting
 from bide.batch.engine.rules.profile import fits
 from bide.batch.engine.rules.queue_order import hold, key_of
 from bide.batch.engine.rules.sorted_queue import NOWHERE, at, size
 from bide.batch.engine.rules.users import over_limit
-from bide.batch.engine.rules.view import NEVER, NO_JOB, Discipline, View, need
+from bide.batch.engine.rules.view import NEVER, NO_JOB, Discipline, View, need, optional
 from bide.runtime.compiled import inlined, outlined
 
 
@@ -106,7 +107,7 @@ def note_arrival(view: View, position: int) -> None:
         view.memo.tried_free = view.memo.tried_spare = 0
 
 
-@outlined
+@optional()
 def _backfill_by_plan(view: View) -> None:
     head, shadow = protect(view)
     position = 0
@@ -161,7 +162,7 @@ def _next_to_backfill(view: View, gap: Gap, begin: int, fattened_seconds: int) -
     return best
 
 
-@inlined
+@optional(True)
 def _may_backfill(view: View, position: int, fattened_seconds: int) -> bool:
     entry = at(view.queue, position)
     if over_limit(view, entry.job):
@@ -197,6 +198,7 @@ def protect(view: View) -> tuple[int, int]:
         if not over_limit(view, job):
             time = _earliest_start(view, position)
             if time - now < rules.horizon or job == memo.held:
+                split(view, position, 1)
                 entry = at(view.queue, position)
                 profile.add(view.plan, time, time + entry.length, -entry.procs)
                 reserved += 1

@@ -1,11 +1,21 @@
 """Allocates and frees the pool's processors, and takes them out of service during downtime."""
 
 from bide.batch.engine.rules import profile
+from bide.batch.engine.rules.groups import take_first
 from bide.batch.engine.rules.profile import fits
-from bide.batch.engine.rules.sorted_queue import SortedQueue, at, insert, remove, search, size
+from bide.batch.engine.rules.sorted_queue import SortedQueue, at, insert, remove, remove_job, size
 from bide.batch.engine.rules.users import note_running
-from bide.batch.engine.rules.view import NEVER, View, need, planned_length, promises, report_start
-from bide.runtime.compiled import inlined, outlined
+from bide.batch.engine.rules.view import (
+    NEVER,
+    PromisingView,
+    View,
+    need,
+    optional,
+    planned_length,
+    promises,
+    report_start,
+)
+from bide.runtime.compiled import inlined, left_out_of, outlined
 
 
 @inlined
@@ -14,7 +24,17 @@ def fits_now(view: View, job: int) -> bool:
     details, procs = view.jobs[job], need(view, job)
     if not fits(procs, view.machine.free):
         return False
-    return len(view.downtime) == 0 or profile.fits_from_now(view.profile, procs, details.request)
+    return len(view.downtime) == 0 or _fits_before_downtime(view, procs, details.request)
+
+
+@optional(True)
+def _fits_before_downtime(view: View, procs: int, length: int) -> bool:
+    return profile.fits_from_now(view.profile, procs, length)
+
+
+@optional(-NEVER)
+def _add_to_profile(view: View, stop: int, procs: int) -> int:
+    return profile.add_from_now(view.profile, stop, procs)
 
 
 @inlined
@@ -24,38 +44,49 @@ def give_back(view: View, job: int) -> int:
     If that adds room to the profile, return the most processors now free before the job's time
     limit. Otherwise return -NEVER.
     """
-    details, running, now = view.jobs[job], view.running, view.machine.now
+    details, now = view.jobs[job], view.machine.now
     view.machine.free += details.procs
-    expected = float(details.start + planned_length(view, job))
-    remove(running, search(running, expected, job, size(running)))
+    _forget_expected_end(view, job)
     note_running(view, job, -1)
     if view.rules.keeps_profile and now < details.start + details.request:
-        return profile.add(view.profile, now, details.start + details.request, details.procs)
+        return _add_to_profile(view, details.start + details.request, details.procs)
     return -NEVER
 
 
 @inlined
 def start_waiting(view: View, position: int) -> None:
+    """Start the first job at this position of the queue."""
     job, now = at(view.queue, position).job, view.machine.now
-    remove(view.queue, position)
-    view.memo.reach -= 1
-    details, length = view.jobs[job], planned_length(view, job)
+    take_first(view, position)
+    view.machine.started += 1
+    details = view.jobs[job]
     details.start = now
     view.machine.free -= details.procs
-    insert(view.running, float(now + length), job, details.procs, length)
+    _note_expected_end(view, job)
     note_running(view, job, 1)
     report_start(view, job)
     if view.rules.keeps_profile and not promises(view):  # A booked job is in the profile already.
-        profile.add(view.profile, now, now + details.request, -details.procs)
+        _add_to_profile(view, now + details.request, -details.procs)
 
 
-@inlined
+@left_out_of(PromisingView)
+def _note_expected_end(view: View, job: int) -> None:
+    details, length = view.jobs[job], planned_length(view, job)
+    insert(view.running, float(details.start + length), job, details.procs, length)
+
+
+@left_out_of(PromisingView)
+def _forget_expected_end(view: View, job: int) -> None:
+    remove_job(view.running, float(view.jobs[job].start + planned_length(view, job)), job)
+
+
+@optional(NEVER)
 def next_expiry(view: View) -> int:
     """Return the earliest expected end of a running job, or NEVER."""
     return int(at(view.running, 0).key) if size(view.running) > 0 else NEVER
 
 
-@outlined
+@optional()
 def outlive_predictions(view: View) -> None:
     """Expect each job that has outrun its prediction to run until its time limit instead."""
     while next_expiry(view) <= view.machine.now:
@@ -67,7 +98,7 @@ def outlive_predictions(view: View) -> None:
         insert(view.running, end, job, details.procs, details.request)
 
 
-@inlined
+@optional(NEVER)
 def next_edge(view: View) -> int:
     """Return when downtime next begins or ends, or NEVER."""
     edge = view.machine.next_edge
@@ -80,7 +111,7 @@ def change_at_edge(view: View, edge: int) -> int:
     return int((view.downtime[edge - 1].down if edge else 0) - view.downtime[edge].down)
 
 
-@inlined
+@optional()
 def follow_clock(view: View) -> None:
     """Drop the past from the profile, and apply any downtime that has begun or ended by now."""
     machine, now = view.machine, view.machine.now

@@ -2,43 +2,34 @@
 
 They follow "Backfilling with guarantees granted upon job submission", and `docs/scheduling.md` has
 their rules. Every waiting job has a booking in the profile, which only ever moves earlier. Moving
-the bookings up after an early end is called compression.
-
-Searching the profile for a hole is the slow part, so `view.holes` remembers up to when there is
-none, until room is freed. Twins are neighbours in the queue with the same size and booking, as the
-tasks of a job array have. They are tried and moved together.
+the bookings up after an early end is called compression. Conservative's queue is sorted by the
+first booking of each group, and the other two are sorted by priority.
 """
 
-from typing import Any, NamedTuple
-
-import numpy as np
-
-from bide.batch.engine.rules import pool, profile
+from bide.batch.engine.rules import bookings, holes, pool, profile
+from bide.batch.engine.rules.bookings import (
+    Turn,
+    first_booked_after,
+    last_booking,
+    move_up,
+)
+from bide.batch.engine.rules.groups import after, is_like_previous, position_of
+from bide.batch.engine.rules.holes import ANYTHING, Freed, earliest_start, joined
 from bide.batch.engine.rules.profile import fits
-from bide.batch.engine.rules.queue_order import enqueue, refresh_keys
-from bide.batch.engine.rules.sorted_queue import at, insert, resettle, size
-from bide.batch.engine.rules.view import NEVER, Discipline, Holes, Phase, View
-from bide.runtime.compiled import inlined, outlined
+from bide.batch.engine.rules.queue_order import group_to_join, key_of, refresh_keys
+from bide.batch.engine.rules.sorted_queue import (
+    NOWHERE,
+    at,
+    insert,
+    place_of,
+    resettle,
+    sink,
+    size,
+)
+from bide.batch.engine.rules.view import NEVER, NOT_STARTED, Discipline, Phase, View
+from bide.runtime.compiled import inlined, outlined, wide
 
-_HOLE_SLOTS = 64  # the number of job sizes that the cache of holes remembers at a time
-_WIDTH_CLASSES = 32  # one per power of two, since a job's width has 32 bits
-
-
-class _Outcome(NamedTuple):
-    """The result of trying to move some twins.
-
-    Only a job that is booked after `freed_from` and needs at most `most_free` processors can gain
-    from the room that they left.
-    """
-
-    stop: int  # the position after the last job that was tried
-    freed_from: int  # when the freed room begins, or NEVER if the jobs did not move
-    most_free: int
-
-
-def new_holes() -> Holes:
-    procs, length, until = (np.zeros(_HOLE_SLOTS, np.int64) for _ in range(3))
-    return Holes(procs, length, until, settled=np.zeros(_WIDTH_CLASSES, np.int64))
+_LARGE_GROUP = 8  # from this many jobs on, it pays to find out how many can move unnoticed
 
 
 @inlined
@@ -46,7 +37,8 @@ def give_back(view: View, job: int) -> None:
     """Free the processors of a job that has ended, and note any room that an early end leaves."""
     most_free = pool.give_back(view, job)
     if most_free != -NEVER:
-        _note_freed(view, view.machine.now, most_free)
+        limit = view.jobs[job].start + view.jobs[job].request
+        holes.note_freed(view, Freed(view.machine.now, limit, most_free))
         view.memo.ended_early = True
 
 
@@ -62,48 +54,65 @@ def after_ends(view: View) -> None:
             _compress_by_priority(view)
         else:
             _compress_by_booked_time(view)
-        _note_settled(view)
+        holes.note_settled(view)
 
 
 @outlined
 def admit(view: View, job: int) -> None:
     """Book an arriving job at its earliest start, which becomes its promise."""
-    details = view.jobs[job]
-    discipline = view.rules.discipline
-    start = _earliest_start(view, details.procs, details.request, NEVER, 0)
-    if discipline == Discipline.CONSERVATIVE:  # Its queue is sorted by booked time.
-        position = insert(view.queue, float(start), job, details.procs, details.request)
-    elif discipline == Discipline.PC:
-        position = enqueue(view, job)
+    holes.follow_profile(view)
+    details, discipline = view.jobs[job], view.rules.discipline
+    procs, length, group = wide(details.procs), details.request, NOWHERE
+    start = earliest_start(view, procs, length, NEVER, ANYTHING)
+    if discipline == Discipline.CONSERVATIVE:
+        key = float(start)
+        if is_like_previous(view, job) and view.jobs[job - 1].start == NOT_STARTED:
+            group = position_of(view, job - 1)
     else:
-        _put_in_order(view)
-        position = enqueue(view, job)
-        _make_way(view, position, start + details.request)
-        start = _earliest_start(view, details.procs, details.request, NEVER, 0)
-    _book(view, position, start)
+        if discipline == Discipline.DC:
+            _put_in_order(view)
+        key = key_of(view, view.rules.order, job)
+        place = place_of(view.queue, key, job)
+        group = group_to_join(view, place, key, job)
+        if discipline == Discipline.DC and _make_way(view, place, start + length):
+            start = earliest_start(view, procs, length, NEVER, ANYTHING)
+    if group != NOWHERE and start >= view.bookings[job - 1]:
+        at(view.queue, group).count += 1
+    else:
+        insert(view.queue, key, job, procs, length)
+    profile.add(view.profile, start, start + length, -procs)
+    view.bookings[job] = details.promised = start
+    view.memo.wake = min(view.memo.wake, start)
 
 
 @outlined
 def after_arrivals(view: View) -> None:
     """Start the jobs that are booked for now, and ask to be woken at the next booking."""
-    memo, now = view.memo, view.machine.now
+    memo, queue, now = view.memo, view.queue, view.machine.now
     memo.phase = Phase.DONE.value
     if view.rules.discipline == Discipline.DC:
         _start_now_pass(view)
     if memo.wake > now:
         return
-    memo.wake, position, oldest_left = NEVER, 0, NEVER
-    for entry in range(size(view.queue)):
-        if at(view.queue, entry).booked > now:
-            memo.wake = min(memo.wake, at(view.queue, entry).booked)
-            oldest_left = min(oldest_left, at(view.queue, entry).job)
-    while position < size(view.queue):
-        entry = at(view.queue, position)
-        if entry.booked == now:
-            view.jobs[entry.job].backfilled = entry.job > oldest_left
-            pool.start_waiting(view, position)
-        else:
+    wake, oldest_left, position, last_due = NEVER, NEVER, NEVER, NOWHERE
+    for each in range(size(queue)):
+        job, stop = wide(at(queue, each).job), after(at(queue, each))
+        if view.bookings[job] == now:
+            position, last_due = min(position, each), each
+            job = first_booked_after(view, job + 1, stop, now)
+        if job < stop:
+            wake, oldest_left = min(wake, view.bookings[job]), min(oldest_left, job)
+    memo.wake = wake
+    while position < min(size(queue), last_due + 1):
+        job, others = at(queue, position).job, at(queue, position).count - 1
+        if view.bookings[job] > now:
             position += 1
+            continue
+        view.jobs[job].backfilled = job > oldest_left
+        pool.start_waiting(view, position)
+        if others and view.rules.discipline == Discipline.CONSERVATIVE:
+            at(queue, position).key = float(view.bookings[job + 1])
+            sink(queue, position)
 
 
 @inlined
@@ -114,51 +123,100 @@ def _put_in_order(view: View) -> None:
 
 @inlined
 def _compress_by_booked_time(view: View) -> None:
-    """Move each job to its earliest start. One pass is enough: a move helps only later jobs."""
-    position = 0
-    while position < size(view.queue):
-        outcome = _try_moving(view, position, size(view.queue), NEVER, 0)
-        if outcome.freed_from != NEVER:
-            for moved in range(position, outcome.stop):
-                at(view.queue, moved).key = float(at(view.queue, moved).booked)
-                resettle(view.queue, moved)
-        position = outcome.stop
+    """Move each job to its earliest start. One pass is enough: a move helps only later jobs.
+
+    The bookings of two groups may interleave. A group's turn then ends where the next one's begins,
+    and it waits for another turn with the booking of its next job as its key.
+    """
+    queue, position = view.queue, 0
+    while position < size(queue):
+        entry = at(queue, position)
+        job, stop = entry.job + entry.done, after(entry)
+        if job + 1 < stop and position + 1 < size(queue):
+            rival = at(queue, position + 1)
+            stop = first_booked_after(view, job + 1, stop, int(rival.key) - (rival.job < job))
+        moved = move_up(
+            view, entry, Turn(job, stop, NEVER, 0, holes.freed_for(view, wide(entry.procs)))
+        )
+        if stop < after(entry):
+            entry.key, entry.done = float(view.bookings[stop]), stop - entry.job
+            sink(queue, position)
+        else:
+            if moved.freed.begin != NEVER or entry.done:
+                entry.key, entry.done = float(view.bookings[entry.job]), 0
+                resettle(queue, position)
+            position += 1
 
 
 @inlined
 def _compress_by_priority(view: View) -> None:
     """Move jobs earlier in priority order, going back whenever a move may help one ahead."""
     _put_in_order(view)
-    position, latest = 0, 0  # `latest` is the latest booking of the jobs tried so far.
-    while position < size(view.queue):
-        outcome = _try_moving(view, position, size(view.queue), NEVER, latest)
-        if outcome.freed_from < latest:
-            _recompress_front(view, outcome.stop, outcome.freed_from, outcome.most_free)
-        latest = max(latest, at(view.queue, position).booked)
-        position = outcome.stop
+    latest = 0  # the latest booking of the groups ahead
+    for position in range(size(view.queue)):
+        entry = at(view.queue, position)
+        job = wide(entry.job)
+        while job < after(entry):
+            if job == entry.job and entry.count >= _LARGE_GROUP and view.bookings[job] < latest:
+                job = _move_unnoticed(view, position)
+                if job == after(entry):
+                    break
+            room = holes.freed_for(view, wide(entry.procs))
+            job, freed = move_up(view, entry, Turn(job, after(entry), NEVER, latest, room))
+            if freed.begin < latest:
+                latest, any_moved = _recompress_front(view, position, freed)
+                job = wide(entry.job) if any_moved else job
+        latest = max(latest, last_booking(view, entry))
 
 
-@inlined
-def _recompress_front(view: View, stop: int, freed_from: int, most_free: int) -> None:
-    """Compress the jobs before `stop` again, now that this room has been freed."""
-    position = 0
+@outlined
+def _move_unnoticed(view: View, position: int) -> int:
+    """Move those jobs of a group whose room is too narrow for any job ahead. Return the next job.
+
+    They need not move one at a time, with a look at the jobs ahead after each.
+    """
+    entry, narrowest = at(view.queue, position), NEVER
+    job, procs = wide(entry.job), wide(entry.procs)
+    for ahead in range(position):
+        if last_booking(view, at(view.queue, ahead)) > view.bookings[job]:
+            narrowest = min(narrowest, at(view.queue, ahead).procs)
+    until = profile.stays_narrower(view.profile, procs, entry.length, narrowest)
+    stop = first_booked_after(view, job, after(entry), until - entry.length)
+    if job < stop:
+        move_up(view, entry, Turn(job, stop, NEVER, 0, holes.freed_for(view, procs)))
+    return stop
+
+
+@outlined
+def _recompress_front(view: View, stop: int, room: Freed) -> tuple[int, bool]:
+    """Compress the groups before `stop` again, now that a move has freed this room.
+
+    Return their latest booking, and whether any of them moved.
+    """
+    position, latest, any_moved = 0, 0, False
     while position < stop:
         entry = at(view.queue, position)
-        if fits(entry.procs, most_free) and entry.booked > freed_from:
-            outcome = _try_moving(view, position, stop, NEVER, NEVER)
-            freed_from = min(freed_from, outcome.freed_from)
-            most_free = max(most_free, outcome.most_free)
-            position = outcome.stop if outcome.freed_from == NEVER else 0
-        else:
-            position += 1
+        position += 1
+        if fits(entry.procs, room.most) & (last_booking(view, entry) > room.begin):
+            turn = Turn(wide(entry.job), after(entry), NEVER, latest, room)
+            freed = move_up(view, entry, turn).freed
+            room, any_moved = joined(room, freed), any_moved or freed.begin != NEVER
+            if freed.begin < latest:
+                position = latest = 0
+                continue
+        latest = max(latest, last_booking(view, entry))
+    return latest, any_moved
 
 
 @inlined
-def _make_way(view: View, newcomer: int, end: int) -> None:
-    """Under dc, first move up the jobs ahead of a newcomer that can start by its `end`."""
-    position = 0
-    while position < newcomer:
-        position = _try_moving(view, position, newcomer, end, 0).stop
+def _make_way(view: View, stop: int, end: int) -> bool:
+    """Under dc, move up the jobs before `stop` that can start by `end`. Return whether any did."""
+    any_moved = False
+    for position in range(stop):
+        entry = at(view.queue, position)
+        moved = move_up(view, entry, Turn(wide(entry.job), after(entry), end, 0, ANYTHING))
+        any_moved |= moved.freed.begin != NEVER
+    return any_moved
 
 
 @outlined
@@ -171,122 +229,17 @@ def _start_now_pass(view: View) -> None:
     short_of, short_at = NEVER, NEVER  # `short_of` processors are not free at `short_at`.
     for position in range(size(view.queue)):
         entry = at(view.queue, position)
-        stop = min(now + entry.length, entry.booked)
-        ruled_out = (entry.procs >= short_of) & (stop > short_at)
-        if fits(entry.procs, free) and not ruled_out and stop > now:
+        job = wide(entry.job)
+        if view.bookings[job] == now:
+            job = first_booked_after(view, job + 1, after(entry), now)
+        while fits(entry.procs, free) & (job < after(entry)):
+            stop = min(now + entry.length, view.bookings[job])
+            if (entry.procs >= short_of) & (stop > short_at):
+                break
             short_of, short_at = entry.procs, profile.room_until(view.profile, entry.procs, stop)
-            if short_at == stop:
-                _move(view, position, position + 1, now)
-                short_of, free = NEVER, at(view.profile, 0).free
-                if free == 0:
-                    return
-
-
-@inlined
-def forget_holes(view: View) -> None:
-    for slot in range(_HOLE_SLOTS):
-        view.holes.until[slot] = 0
-    for width_class in range(_WIDTH_CLASSES):
-        view.holes.settled[width_class] = 0
-
-
-@inlined
-def _note_settled(view: View) -> None:
-    """Record that no waiting job can move until more room is freed."""
-    for width_class in range(_WIDTH_CLASSES):
-        view.holes.settled[width_class] = NEVER
-
-
-@inlined
-def _note_freed(view: View, freed_from: int, most_free: int) -> None:
-    """Drop whatever the cache of holes says that the freed room may have made false."""
-    widths, _, until, settled = view.holes
-    for slot in range(_HOLE_SLOTS):
-        until[slot] = min(until[slot], freed_from if fits(widths[slot], most_free) else NEVER)
-    for width_class in range(_width_class(most_free) + 1):
-        settled[width_class] = min(settled[width_class], freed_from)
-
-
-@inlined
-def _earliest_start(view: View, procs: int, length: int, booked: int, known: int) -> int:
-    """Return the earliest start of a job if it gave up its booking, which is NEVER if it has none.
-
-    The caller guarantees that no hole that is large enough ends by `known`.
-    """
-    # The multipliers only spread job sizes over the slots. A collision costs time, nothing else.
-    holes, slot = view.holes, (procs * 31 + length * 40503 >> 3) % _HOLE_SLOTS
-    if holes.procs[slot] != procs or holes.length[slot] != length:
-        holes.procs[slot], holes.length[slot], holes.until[slot] = procs, length, 0
-    known = min(max(holes.until[slot], known), booked)
-    start = profile.earliest_past(view.profile, procs, length, known, booked)
-    holes.until[slot] = max(holes.until[slot], start)
-    return start
-
-
-@inlined
-def _book(view: View, position: int, start: int) -> None:
-    entry = at(view.queue, position)
-    profile.add(view.profile, start, start + entry.length, -entry.procs)
-    entry.booked = view.jobs[entry.job].promised = start
-    view.memo.wake = min(view.memo.wake, start)
-
-
-@inlined
-def _try_moving(view: View, position: int, stop: int, by: int, wanted_until: int) -> _Outcome:
-    """Move a job and its twins to their earliest start, if that is no later than `by`.
-
-    Twins move one at a time only if the room that they free begins before `wanted_until`, since a
-    job ahead of them could then take it.
-    """
-    entry = at(view.queue, position)
-    start, settled = entry.booked, view.holes.settled[_width_class(entry.procs)]
-    if entry.booked > settled:
-        start = _earliest_start(view, entry.procs, entry.length, entry.booked, settled)
-    if start == entry.booked or start > by:
-        return _Outcome(_after_twins(view, position, stop), NEVER, 0)
-    end = start + entry.length
-    if max(end, entry.booked) < wanted_until or position + 1 == stop:
-        return _move(view, position, position + 1, start)
-    if _are_twins(entry, at(view.queue, position + 1)):
-        room = profile.least_free(view.profile, start, min(end, entry.booked))
-        stop = min(stop, position + room // entry.procs)
-    return _move(view, position, _after_twins(view, position, stop), start)
-
-
-@outlined
-def _move(view: View, position: int, stop: int, start: int) -> _Outcome:
-    """Move the booking of the twins from `position` up to `stop` to the earlier time `start`."""
-    entry = at(view.queue, position)
-    end, procs = start + entry.length, entry.procs * (stop - position)
-    freed_from = max(end, entry.booked)
-    profile.add(view.profile, start, min(end, entry.booked), -procs)
-    most_free = profile.add(view.profile, freed_from, entry.booked + entry.length, procs)
-    for twin in range(position, stop):
-        at(view.queue, twin).booked = start
-    view.memo.wake = min(view.memo.wake, start)
-    _note_freed(view, freed_from, most_free)
-    return _Outcome(stop, freed_from, most_free)
-
-
-@inlined
-def _width_class(procs: int) -> int:
-    """Return ⌊log2(procs)⌋."""
-    exponent = 0
-    while procs >> (exponent + 1) > 0:
-        exponent += 1
-    return exponent
-
-
-@inlined
-def _after_twins(view: View, position: int, stop: int) -> int:
-    following = position + 1
-    while following < stop and _are_twins(at(view.queue, position), at(view.queue, following)):
-        following += 1
-    return following
-
-
-@inlined
-def _are_twins(one: Any, other: Any) -> bool:
-    return bool(
-        (one.booked == other.booked) & (one.procs == other.procs) & (one.length == other.length)
-    )
+            if short_at < stop:
+                break
+            bookings.move(view, entry, job, now)
+            job, short_of, free = job + 1, NEVER, at(view.profile, 0).free
+            if free == 0:
+                return

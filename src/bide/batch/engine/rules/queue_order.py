@@ -12,9 +12,27 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from bide.batch.engine.rules.sorted_queue import NOWHERE, at, find, insert, remove, resettle, size
+from bide.batch.engine.rules.groups import after, is_like_previous, position_of, split
+from bide.batch.engine.rules.sorted_queue import (
+    NOWHERE,
+    at,
+    insert_at,
+    place_of,
+    remove,
+    resettle,
+    size,
+)
 from bide.batch.engine.rules.users import multifactor_key
-from bide.batch.engine.rules.view import NO_JOB, NOT_STARTED, RANKED, View, need, planned_length
+from bide.batch.engine.rules.view import (
+    ARRIVAL,
+    NO_JOB,
+    NOT_STARTED,
+    RANKED,
+    View,
+    need,
+    optional,
+    planned_length,
+)
 from bide.batch.policy.orders import MULTIFACTOR
 from bide.runtime.compiled import inlined, outlined
 
@@ -42,7 +60,9 @@ def call_order(typing: Any, address: Any, fields: Any) -> Any:
 
 @inlined
 def key_of(view: View, order: int, job: int) -> float:
-    """Return the job's key under an order, which is given as an address, MULTIFACTOR or RANKED."""
+    """Return the job's key under an order, which is given as an address or as its stand-in."""
+    if order == ARRIVAL:
+        return 0.0
     if order == MULTIFACTOR:
         return multifactor_key(view, job)
     if order == RANKED:
@@ -68,18 +88,35 @@ def enqueue(view: View, job: int) -> int:
     key = key_of(view, view.rules.order, job)
     if job < view.memo.next_to_starve:  # It reached the bound while it was out of the queue.
         key = _STARVED
-    return insert(view.queue, key, job, need(view, job), planned_length(view, job))
+    place = place_of(view.queue, key, job)
+    group = group_to_join(view, place, key, job)
+    if group != NOWHERE:
+        at(view.queue, group).count += 1
+        return group
+    insert_at(view.queue, place, key, job, need(view, job), planned_length(view, job))
+    return place
 
 
 @inlined
+def group_to_join(view: View, place: int, key: float, job: int) -> int:
+    """Return the position before `place` if the job may join the group there, or else NOWHERE."""
+    if (place > 0) & is_like_previous(view, job):
+        ahead = at(view.queue, place - 1)
+        if after(ahead) == job and ahead.key == key:
+            return place - 1
+    return NOWHERE
+
+
+@optional()
 def hold(view: View, position: int) -> None:
-    """Keep this job at the front until it starts."""
+    """Keep the first job at this position at the front until it starts."""
+    split(view, position, 1)
     view.memo.held = at(view.queue, position).job
     at(view.queue, position).key = _HELD
     resettle(view.queue, position)
 
 
-@outlined
+@optional()
 def let_go(view: View) -> None:
     """Return the held job to its ordinary place in the queue."""
     job, view.memo.held = view.memo.held, NO_JOB
@@ -87,12 +124,13 @@ def let_go(view: View) -> None:
     enqueue(view, job)
 
 
-@inlined
+@optional()
 def promote_starved(view: View) -> None:
     """Move the jobs that have just reached the `starve` bound to the front of the queue.
 
-    Jobs reach it in arrival order, so one advancing index finds them all. A job that has arrived
-    but is not in the queue is skipped here, and `enqueue` promotes it later.
+    Jobs reach it in arrival order, so one advancing index finds them all, and the jobs of a group
+    reach it together. A job that has arrived but is not in the queue is skipped here, and `enqueue`
+    promotes it later.
     """
     memo, machine = view.memo, view.machine
     while memo.next_to_starve < machine.arrived:
@@ -100,8 +138,9 @@ def promote_starved(view: View) -> None:
         if machine.now - details.submit < view.rules.starve:
             break
         if details.start == NOT_STARTED and memo.next_to_starve != memo.held:
-            position = find(view.queue, memo.next_to_starve)
+            position = position_of(view, memo.next_to_starve)
             if position != NOWHERE:
+                memo.next_to_starve = after(at(view.queue, position)) - 1
                 at(view.queue, position).key = _STARVED
                 resettle(view.queue, position)
         memo.next_to_starve += 1

@@ -8,12 +8,13 @@ why a job was left waiting.
 from enum import IntEnum
 
 from bide.batch.engine.rules.backfill import any_is_narrow_enough, backfill, note_arrival
+from bide.batch.engine.rules.groups import position_of, split
 from bide.batch.engine.rules.pool import fits_now, start_waiting
 from bide.batch.engine.rules.profile import fits
 from bide.batch.engine.rules.queue_order import enqueue, hold, let_go, promote_starved, refresh_keys
-from bide.batch.engine.rules.sorted_queue import at, find, size
+from bide.batch.engine.rules.sorted_queue import at, size
 from bide.batch.engine.rules.users import over_limit
-from bide.batch.engine.rules.view import NEVER, NO_JOB, Discipline, Phase, View, promises
+from bide.batch.engine.rules.view import NEVER, NO_JOB, Discipline, Phase, View, optional, promises
 from bide.batch.policy.spec import MAX_REJECTIONS, REJECTION_SECONDS
 from bide.runtime.compiled import inlined, kernel
 
@@ -78,7 +79,7 @@ def reject(view: View) -> None:
     view.memo.phase = Phase.DONE.value
 
 
-@inlined
+@optional(NEVER)
 def next_wake(view: View) -> int:
     """Return the end of a rejection's pause, or else the next tick of `interval`, or NEVER."""
     rules, now = view.rules, view.machine.now
@@ -105,7 +106,7 @@ def find_head(view: View) -> bool:
     return bool(memo.head < memo.reach)
 
 
-@inlined
+@optional(False)
 def _must_ask(view: View) -> bool:
     if not view.rules.inspected:
         return bool(view.rules.discipline == Discipline.PYTHON)
@@ -122,18 +123,20 @@ def _put_in_order(view: View) -> None:
     if rules.order_changes and _order_matters(view):
         refresh_keys(view)
     memo.head, memo.reach = 0, size(view.queue)
-    if rules.depth < memo.reach:
-        memo.reach = _reach_of_depth(view) if rules.limits_users else rules.depth
+    if rules.depth < view.machine.arrived - view.machine.started:
+        _cut_at_depth(view)
 
 
-@inlined
-def _reach_of_depth(view: View) -> int:
-    """Return how many positions hold the first `depth` jobs that no user limit blocks."""
-    position, counted = 0, 0
-    while position < size(view.queue) and counted < view.rules.depth:
-        counted += not over_limit(view, at(view.queue, position).job)
+@optional()
+def _cut_at_depth(view: View) -> None:
+    """Let this instant reach only the first `depth` jobs that no user limit blocks."""
+    position, left = 0, view.rules.depth
+    while position < size(view.queue) and left > 0:
+        if not over_limit(view, at(view.queue, position).job):
+            split(view, position, left)
+            left -= at(view.queue, position).count
         position += 1
-    return position
+    view.memo.reach = position
 
 
 @inlined
@@ -163,9 +166,9 @@ class PendingReason(IntEnum):
 @kernel
 def pending_reason(view: View, job: int) -> tuple[int, int, int]:
     """Return why the job waits, the head or NO_JOB, and the job's booked time if it has one."""
-    position = find(view.queue, job)
+    position = position_of(view, job)
     if promises(view):
-        return PendingReason.BOOKED.value, NO_JOB, int(at(view.queue, position).booked)
+        return PendingReason.BOOKED.value, NO_JOB, int(view.bookings[job])
     if view.machine.now < view.memo.rest_until:
         return PendingReason.REJECTED.value, head(view), 0
     if over_limit(view, job):

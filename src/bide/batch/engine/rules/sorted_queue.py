@@ -8,18 +8,21 @@ end. Positions count from the front. An insertion or a removal shifts whichever 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
-from bide.runtime.compiled import inlined
+from bide.runtime.compiled import either, inlined, item, move_within, record
 
 # An entry repeats the job's processors and planned length, so that a scan reads only one array.
-ENTRY = np.dtype(
-    [("key", "f8"), ("length", "i8"), ("booked", "i8"), ("job", "i4"), ("procs", "i4")]
+ENTRY = record(
+    key="f8",
+    length="i8",
+    job="i4",
+    procs="i4",
+    count="i4",  # the entry stands for this many jobs from `job` on; see `groups.py`
+    done="i4",  # how many of those have had their turn in conservative's compression
 )
 SPAN = np.dtype([("first", "i8"), ("count", "i8")])
 NOWHERE = -1
+SHORT_QUEUE = 32  # below this many entries, one loop that searches and shifts is quickest
 
 
 class SortedQueue(NamedTuple):
@@ -41,8 +44,7 @@ def size(queue: SortedQueue) -> int:
 
 @inlined
 def at(queue: SortedQueue, position: int) -> Any:
-    # With an unsigned index, Numba leaves out its test for a negative one.
-    return queue.entries[np.uint64(queue.span.first + position)]
+    return item(queue.entries, queue.span.first + position)
 
 
 @inlined
@@ -54,49 +56,99 @@ def clear(queue: SortedQueue) -> None:
 @inlined
 def insert(queue: SortedQueue, key: float, job: int, procs: int, length: int) -> int:
     """Insert a job at its sorted place, and return its position."""
-    position = size(queue)
-    if position > 0 and not _precedes(at(queue, position - 1), key, job):
-        position = search(queue, key, job, position)
-    make_room(queue, position)
+    entries, first, position = queue.entries, queue.span.first, size(queue)
+    if position < SHORT_QUEUE and first + position < len(entries):
+        queue.span.count += 1
+        while position > 0 and not _precedes(item(entries, first + position - 1), key, job):
+            position -= 1
+            move_within(entries, first + position, 1, 1)
+    else:
+        position = place_of(queue, key, job)
+        make_room(queue, position)
     _fill(at(queue, position), key, job, procs, length)
     return position
 
 
 @inlined
+def remove_job(queue: SortedQueue, key: float, job: int) -> None:
+    """Remove a job that is in the queue with this key."""
+    entries, count = queue.entries, size(queue)
+    if count >= SHORT_QUEUE:
+        remove(queue, search(queue, key, job, count))
+        return
+    first, found = queue.span.first, 0
+    queue.span.count -= 1
+    for index in range(first, first + count - 1):
+        found |= item(entries, index).job == job
+        move_within(entries, index + found, 1, -found)
+
+
+@inlined
+def place_of(queue: SortedQueue, key: float, job: int) -> int:
+    """Return where a new job belongs, which is most often at the back."""
+    position = size(queue)
+    if position > 0 and not _precedes(at(queue, position - 1), key, job):
+        position = search(queue, key, job, position)
+    return position
+
+
+@inlined
+def insert_at(
+    queue: SortedQueue, position: int, key: float, job: int, procs: int, length: int
+) -> None:
+    make_room(queue, position)
+    _fill(at(queue, position), key, job, procs, length)
+
+
+@inlined
+def _fill(entry: Any, key: float, job: int, procs: int, length: int) -> None:
+    entry.key, entry.job, entry.procs, entry.length = key, job, procs, length
+    entry.count, entry.done = 1, 0
+
+
+@inlined
 def make_room(queue: SortedQueue, position: int) -> None:
     """Open an unfilled entry at this position."""
-    count = size(queue)
-    at_the_end = queue.span.first + count == len(queue.entries)
-    if queue.span.first > 0 and (2 * position < count or at_the_end):
-        queue.span.first -= 1
-        _shift(queue, 1, position + 1, -1)
-    else:
-        _shift(queue, position, count, 1)
-    queue.span.count += 1
+    splice(queue, position, 1)
 
 
 @inlined
 def remove(queue: SortedQueue, position: int) -> None:
-    if 2 * position < size(queue):
-        _shift(queue, 0, position, 1)
-        queue.span.first += 1
-    else:
-        _shift(queue, position + 1, size(queue), -1)
-    queue.span.count -= 1
-    if size(queue) == 0:
-        clear(queue)
+    splice(queue, position, -1)
+    queue.span.first = either(size(queue) == 0, 0, queue.span.first)
+
+
+@inlined
+def splice(queue: SortedQueue, position: int, change: int) -> None:
+    """Open an entry at this position if `change` is 1, and remove the one there if it is −1.
+
+    Which side is shorter is as good as random, and so it is chosen without a branch.
+    """
+    first, count, removed = queue.span.first, size(queue), change < 0
+    at_the_end = first + count == len(queue.entries)
+    in_front = ((2 * position < count) | (at_the_end & (change > 0))) & ((first > 0) | removed)
+    moved = either(in_front, position, count - position - removed) * (change != 0)
+    if moved > 0:
+        begin = first + either(in_front, 0, position + removed)
+        move_within(queue.entries, begin, moved, either(in_front, -change, change))
+    queue.span.first, queue.span.count = first - either(in_front, change, 0), count + change
 
 
 @inlined
 def resettle(queue: SortedQueue, position: int) -> None:
     """Move an entry forward to its sorted place after its key has changed."""
     entry = at(queue, position)
-    key, job, procs, length = entry.key, entry.job, entry.procs, entry.length
-    if position > 0 and not _precedes(at(queue, position - 1), key, job):
-        place, booked = search(queue, key, job, position), entry.booked
-        _shift(queue, place, position, 1)
-        _fill(at(queue, place), key, job, procs, length)
-        at(queue, place).booked = booked
+    if position > 0 and not _precedes(at(queue, position - 1), entry.key, entry.job):
+        _relocate(queue, position, search(queue, entry.key, entry.job, position))
+
+
+@inlined
+def sink(queue: SortedQueue, position: int) -> None:
+    """Move an entry back to its sorted place among the later ones after its key has grown."""
+    entry, place = at(queue, position), position
+    while place + 1 < size(queue) and _precedes(at(queue, place + 1), entry.key, entry.job):
+        place += 1
+    _relocate(queue, position, place)
 
 
 @inlined
@@ -105,8 +157,7 @@ def search(queue: SortedQueue, key: float, job: int, stop: int) -> int:
     low, count = 0, stop
     while count > 0:
         half = count >> 1
-        ahead = _precedes(at(queue, low + half), key, job)
-        low += (count - half) * ahead
+        low = either(_precedes(at(queue, low + half), key, job), low + count - half, low)
         count = half
     return low
 
@@ -127,23 +178,19 @@ def _precedes(entry: Any, key: float, job: int) -> bool:
 
 
 @inlined
-def _fill(entry: Any, key: float, job: int, procs: int, length: int) -> None:
-    entry.key, entry.job, entry.procs, entry.length = key, job, procs, length
+def _relocate(queue: SortedQueue, position: int, place: int) -> None:
+    entry = at(queue, position)
+    fields = entry.key, entry.length, entry.job, entry.procs, entry.count, entry.done
+    if place < position:
+        _shift(queue, place, position, 1)
+    else:
+        _shift(queue, position + 1, place + 1, -1)
+    entry = at(queue, place)
+    entry.key, entry.length, entry.job, entry.procs, entry.count, entry.done = fields
 
 
 @inlined
 def _shift(queue: SortedQueue, begin: int, stop: int, by: int) -> None:
     """Move the entries from `begin` up to `stop` by one position. `by` is 1 or −1."""
     if begin < stop:
-        at(queue, stop - 1 + by)  # This is the bounds check for memmove when tests turn those on.
-        _move_entries(at(queue, begin + by), at(queue, begin), stop - begin)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _move_entries(typing: Any, target: Any, source: Any, count: Any) -> Any:
-    """Call C's memmove, which is quicker than a loop both to compile and to run."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        cgutils.raw_memmove(builder, *values, itemsize=target.size)
-
-    return types.void(target, source, types.int64), emit
+        move_within(queue.entries, queue.span.first + begin, stop - begin, by)

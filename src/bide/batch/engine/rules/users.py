@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from bide.batch.engine.rules.view import View
+from bide.batch.engine.rules.view import View, optional
 from bide.batch.policy.spec import Favor, Predictor
 from bide.runtime.compiled import inlined, outlined
 
@@ -11,7 +11,7 @@ from bide.runtime.compiled import inlined, outlined
 _FAIRNESS_GRAIN = 2.0**-32
 
 
-@inlined
+@optional()
 def forget_users(view: View) -> None:
     for user in view.users:
         user.running_jobs = user.running_procs = user.finished = user.usage_at = 0
@@ -27,7 +27,7 @@ def note_submission(view: View, job: int, user_id: int) -> None:
     user.id, user.seen = user_id, True
 
 
-@inlined
+@optional()
 def note_running(view: View, job: int, change: int) -> None:
     """Account for a job that starts (`change` is 1) or ends (`change` is −1)."""
     details = view.jobs[job]
@@ -40,7 +40,7 @@ def note_running(view: View, job: int, change: int) -> None:
     user.running_procs += change * details.procs
 
 
-@inlined
+@optional()
 def note_finished(view: View, job: int, run: int) -> None:
     details = view.jobs[job]
     if view.rules.ranks:
@@ -56,7 +56,7 @@ def note_finished(view: View, job: int, run: int) -> None:
         user.finished += 1
 
 
-@inlined
+@optional(0)
 def predict(view: View, job: int) -> int:
     """Predict a job's run time from its user's finished jobs.
 
@@ -77,7 +77,7 @@ def calibrated_request(view: View, job: int) -> int:
     return max(1, int(request / (user.ratio_sum / user.finished))) if user.finished else request
 
 
-@inlined
+@optional(False)
 def over_limit(view: View, job: int) -> bool:
     """Return whether `user_jobs` or `user_procs` blocks the job. A user may always run one job."""
     rules = view.rules
@@ -90,7 +90,7 @@ def over_limit(view: View, job: int) -> bool:
     return bool(user.running_jobs > 0 and (too_many or too_wide))
 
 
-@inlined
+@optional(0.0)
 def multifactor_key(view: View, job: int) -> float:
     """Return −(age·A + size·S + fairshare·F), which is minus Slurm's multifactor priority."""
     rules, machine, details = view.rules, view.machine, view.jobs[job]

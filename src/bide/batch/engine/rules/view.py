@@ -6,17 +6,19 @@ with the highest priority.
 """
 
 from enum import IntEnum
+from functools import partial
 from typing import Any, NamedTuple
 
 from bide.batch.engine.rules.sorted_queue import SortedQueue
 from bide.batch.policy.spec import NO_LIMIT, OPTIONS
-from bide.runtime.compiled import inlined, record
+from bide.runtime.compiled import inlined, left_out_of, record
 
 NO_JOB = -1
 NOT_STARTED = -1
 NEVER = NO_LIMIT  # later than any real time; an option that sets no limit has the same value
 OFFER = 50  # the most jobs that an agent is offered to pick from
 RANKED = -2  # stands in for an order's address when the keys are the scores that a ranker has given
+ARRIVAL = -3  # stands in for that of fcfs, whose keys are all equal, since arrival breaks every tie
 
 
 class Discipline(IntEnum):
@@ -54,6 +56,8 @@ RULES = record(
     tracks_runs="?",  # whether each user's run times are kept, for predictions
     keeps_profile="?",  # whether `profile` is kept, for promises or downtime
     plans="?",  # whether backfilling needs `plan`, because the shadow time is not enough
+    groups="?",  # whether alike jobs share an entry of the queue
+    groups_by_size="?",  # whether they may do so although their users and submit times differ
 )
 """The policy as compiled code reads it. Each option of a spec is a field of the same name."""
 
@@ -71,6 +75,7 @@ MACHINE = record(
     free="i8",
     next_edge="i8",  # the first entry of `downtime` that is still to come
     users="i8",  # how many users have submitted a job
+    started="i8",  # how many jobs have started
     finished="i8",  # how many jobs have ended
     finished_wait="f8",  # the sum of their waits
     longest_wait="i8",  # the longest of their waits
@@ -90,6 +95,8 @@ MEMO = record(
     tried_free="i8",  # these three fields are the last `Gap` that no waiting job fitted
     tried_seconds="i8",
     tried_spare="i8",
+    searches="i8",  # how often the profile was searched for a hole since the last instant
+    keeps_holes="?",  # whether `holes` is in use
     ended_early="?",  # whether a job ended before its time limit at this instant
 )
 """What the scheduler remembers from one step to the next."""
@@ -135,12 +142,14 @@ EDGE = record(time="i8", down="i8")  # from `time` on, `down` processors are out
 
 
 class Holes(NamedTuple):
-    """A cache of where the profile has no room, which speeds up the search in `promises.py`."""
+    """A cache of where the profile has no room, as `holes.py` keeps it."""
 
     procs: Any
     length: Any
     until: Any  # for the job size in each slot, no hole that is large enough ends by this time
-    settled: Any  # for widths from 1, 2, 4 and so on, a job booked by this time cannot move up
+    found: Any  # the last start that was found for that size
+    freed_from: Any  # for widths from 1, 2, 4 and so on, when the newly freed room begins
+    freed_until: Any  # and when it ends
 
 
 class View(NamedTuple):
@@ -158,10 +167,29 @@ class View(NamedTuple):
     plan: SortedQueue
     """Like `profile`, but by predictions and with reservations. Each instant draws it anew."""
     holes: Holes
+    bookings: Any  # the time for which each waiting job is booked; empty unless it has a promise
     offered: Any  # the positions in the queue that an agent may pick now, oldest first
     ranks: Any  # a ranker's answer for each job; this and `ended` are empty unless an agent ranks
     ended: Any  # the finished jobs, in the order of their ends
     size_factors: Any  # Slurm's size factor of each arrived job; empty unless the policy uses it
+
+
+class PlainView(View):
+    """The view of a replay under strict or easy that has no agent, no downtime and no option.
+
+    Its order is not multifactor. It compiles quickly, since all that is `@optional` is left out.
+    """
+
+
+class PickingView(View):
+    """The view of a replay in which an agent picks the jobs to start."""
+
+
+class PromisingView(View):
+    """The view of a replay under conservative, pc or dc, which does not keep `running`."""
+
+
+optional = partial(left_out_of, PlainView)
 
 
 @inlined
