@@ -27,9 +27,9 @@ def read_log(folder: Path, name: str) -> bide.Workload:
 
 
 def engine_seconds(log: bide.Workload, policy: str) -> float:
-    """Return the simulation's best time in up to 25 replays, or in as many as take two seconds."""
+    """Return the simulation's best time in up to 25 replays, or in as many as take a second."""
     times: list[float] = []
-    while len(times) < 25 and sum(times) < 2:
+    while len(times) < 25 and sum(times) < 1:
         times.append(bide.compare(log, [policy])["seconds"][0])
     return min(times)
 

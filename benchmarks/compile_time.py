@@ -10,7 +10,7 @@ from benchmarks.common import print_table
 
 PIPELINES = {
     "bide's (runtime/linking.py)": "",
-    "Numba's own": "from bide.runtime import linking; linking.InnerCompiler = linking.Compiler",
+    "Numba's own": "from bide.runtime import linking; linking._HOOKS = ('missing',)",
 }
 FIRST_REPLAY = """
 import time

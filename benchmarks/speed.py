@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import bide
-from benchmarks.common import log_path, parser, print_table, read_log
+from benchmarks.common import engine_seconds, log_path, parser, print_table, read_log
 from bide.batch.agents.inspector.rollout import EpisodeRunner
 from bide.batch.agents.inspector.settings import InspectorSettings
 from bide.learn.dense import initial_weights
@@ -32,10 +32,6 @@ def best_of(tries: int, work: Callable[[], object]) -> float:
     return min(once() for _ in range(tries))
 
 
-def engine_seconds(log: bide.Workload, policy: str, tries: int) -> float:
-    return min(bide.compare(log, [policy])["seconds"][0] for _ in range(tries))
-
-
 def against_reference(log: bide.Workload, policy: str) -> tuple[str, str, str]:
     rows = log.jobs.select("submit", "run", "request", "procs").rows()
     starts: list[int] = []
@@ -43,7 +39,7 @@ def against_reference(log: bide.Workload, policy: str) -> tuple[str, str, str]:
     def plain_python() -> None:
         starts[:] = [job.start for job in reference.replay(rows, log.procs, *policy.split(":"))]
 
-    slow, fast = best_of(2, plain_python), engine_seconds(log, policy, 2)
+    slow, fast = best_of(2, plain_python), engine_seconds(log, policy)
     if starts != bide.replay(log, policy)["start"].to_list():
         raise SystemExit(f"{policy} differs from the reference on {log.name}")
     return f"{slow:.2f} s", f"{1000 * fast:.1f} ms", f"{slow / fast:.0f}×"
@@ -53,7 +49,7 @@ def every_log(folder: Path) -> Iterator[list[str]]:
     for path in sorted(folder.glob("*.swf*")):
         name = path.name.partition(".swf")[0]
         log = read_log(folder, name)
-        seconds = [f"{engine_seconds(log, policy, 1):.3f} s" for policy in ON_EVERY_LOG]
+        seconds = [f"{engine_seconds(log, policy):.3f} s" for policy in ON_EVERY_LOG]
         yield [name, f"{len(log):,}", *seconds]
 
 
