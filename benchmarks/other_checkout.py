@@ -18,6 +18,7 @@ REPLAYS = {
     "KTH-SP2": ("easy", "conservative"),
     "RICC": ("easy", "conservative", "pc:sjf", "dc:sjf"),
 }
+ROUNDS = {"KTH-SP2": 4, "RICC": 1}
 TIME_A_REPLAY = """
 import json, sys, warnings
 import bide
@@ -51,19 +52,22 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("other", type=Path, help="the other checkout")
     arguments.add_argument("--logs", nargs="+", default=list(REPLAYS), choices=list(REPLAYS))
+    arguments.add_argument("--warm", action="store_true", help="do not time compiling")
     given = arguments.parse_args()
     both = given.other, Path(__file__).parents[1]
 
     def replays(name: str, policy: str) -> list[str]:
         command = "-c", TIME_A_REPLAY, log_path(given.data, name), policy
-        (theirs, their_wait), (ours, wait) = (json.loads(run_in(each, *command)) for each in both)
+        runs = [json.loads(run_in(each, *command)) for each in both * ROUNDS[name]]
+        (theirs, their_wait), (ours, wait) = min(runs[::2]), min(runs[1::2])
         if their_wait != wait:
             raise SystemExit(f"{policy} differs between the checkouts on {name}.")
         return row(f"`{policy}` on {name}", theirs, ours)
 
-    cold = (first_replay(each, log_path(given.data, "KTH-SP2")) for each in both)
-    rows = [row("`bide replay -p easy`, with nothing compiled", *cold)]
-    rows += [replays(name, policy) for name in given.logs for policy in REPLAYS[name]]
+    rows = [replays(name, policy) for name in given.logs for policy in REPLAYS[name]]
+    if not given.warm:
+        cold = (first_replay(each, log_path(given.data, "KTH-SP2")) for each in both)
+        rows.append(row("`bide replay -p easy`, with nothing compiled", *cold))
     print_table(["What", "The other", "This", "Ratio"], rows)
 
 

@@ -19,7 +19,7 @@ from bide.batch.engine.truth import (
     run_time,
     submit_time,
 )
-from bide.runtime.compiled import inlined, kernel
+from bide.runtime.compiled import inlined, item, kernel
 from bide.runtime.references import referred
 
 # Compiled code ignores Ctrl-C, so the loop counts its effort in queue entries visited and returns
@@ -132,9 +132,9 @@ def _take_arrivals(truth: Truth, view: Any) -> bool:
 def _read_reports(truth: Truth, view: Any) -> None:
     """Schedule the true end of each job that was started, and cancel that of each preempted one."""
     for index in range(view.machine.reports):
-        job = view.reports[index]
+        job = item(view.reports, index)
         if job >= 0:
-            push_end(truth, view.jobs[job].start + run_time(truth, job), job)
+            push_end(truth, item(view.jobs, job).start + run_time(truth, job), job)
         else:
             remove_end(truth, ~job)
     view.machine.reports = 0

@@ -19,10 +19,11 @@ from bide.batch.engine.rules.view import (
     PromisingView,
     View,
     optional,
+    options,
 )
 from bide.batch.engine.truth import Log
 from bide.batch.policy.spec import Predictor
-from bide.runtime.compiled import inlined
+from bide.runtime.compiled import inlined, item
 from bide.runtime.references import pass_by_reference
 
 _EFFORT_PER_PLANNED_JOB = 20
@@ -35,7 +36,7 @@ def _reset(view: View) -> None:
     machine.next_edge = machine.users = machine.longest_wait = 0
     machine.started = machine.finished = 0
     machine.free, machine.finished_wait = machine.procs, 0.0
-    memo.phase, memo.held, memo.wake, memo.ended_early = Phase.DONE.value, NO_JOB, NEVER, False
+    memo.phase, memo.held, memo.wake, memo.most_freed = Phase.DONE.value, NO_JOB, NEVER, -NEVER
     memo.ask_after, memo.keeps_holes = NEVER, False
     memo.rest_until = memo.next_to_starve = memo.searches = 0
     memo.tried_free = memo.tried_seconds = memo.tried_spare = 0
@@ -47,7 +48,7 @@ def _reset(view: View) -> None:
 
 @optional()
 def _reset_profile(view: View) -> None:
-    if view.rules.keeps_profile:
+    if options(view).keeps_profile:
         pool.draw_profile(view, view.profile)
 
 
@@ -67,29 +68,32 @@ def _release(view: View, job: int, run: int) -> None:
 
 @inlined
 def _after_ends(view: View) -> None:
-    if view.rules.predict != Predictor.REQUEST:
+    if options(view).predict != Predictor.REQUEST:
         pool.outlive_predictions(view)
 
 
 @inlined
 def _reveal(view: View, job: int, log: Log, row: int) -> bool:
-    rules, details = view.rules, view.jobs[job]
-    details.submit, details.procs, details.user = log.submit[row], log.procs[row], log.user[row]
-    details.request = details.predicted = log.request[row]
+    details = item(view.jobs, job)
+    details.submit, details.user = item(log.submit, row), item(log.user, row)
+    details.request = details.predicted = item(log.request, row)
+    details.procs = item(log.procs, row)
     details.start = details.promised = NOT_STARTED
     details.rejections = 0
     details.backfilled = details.outlived = details.passed = False
-    users.note_submission(view, job, log.user_ids[details.user])
-    if rules.predict == Predictor.EXACT:  # This is the only way a true run time is seen early.
+    users.note_submission(view, job, item(log.user_ids, details.user))
+    if (
+        options(view).predict == Predictor.EXACT
+    ):  # This is the only way a true run time is seen early.
         details.predicted = log.run[row]
-    elif rules.predict in (Predictor.LAST2, Predictor.RATIO):
+    elif options(view).predict in (Predictor.LAST2, Predictor.RATIO):
         details.predicted = users.predict(view, job)
     if len(view.size_factors):
         view.size_factors[job] = log.size_factors[row]
-    if rules.ranks:
+    if options(view).ranks:
         view.ranks[job].score, view.ranks[job].need = 0.0, details.procs
         view.memo.newcomer = job
-    return bool(rules.ranks)
+    return bool(options(view).ranks)
 
 
 @inlined
@@ -98,7 +102,7 @@ def _schedule_queue(view: View) -> int:
         view.memo.ask_after, view.memo.newcomer = view.machine.finished, NO_JOB
         return Stop.RANK.value
     if queue_pass.schedule(view):
-        return Stop.INSPECT.value if view.rules.inspected else Stop.CHOOSE.value
+        return Stop.INSPECT.value if options(view).inspected else Stop.CHOOSE.value
     return NO_QUESTION
 
 
@@ -124,14 +128,14 @@ def _finished(view: View) -> bool:
 @inlined
 def _next_wake_up(view: View) -> int:
     wake_up = min(view.memo.wake, queue_pass.next_wake(view), pool.next_edge(view))
-    if view.rules.predict != Predictor.REQUEST:
+    if options(view).predict != Predictor.REQUEST:
         wake_up = min(wake_up, pool.next_expiry(view))
     return int(wake_up)
 
 
 @inlined
 def _effort(view: View) -> int:
-    plans = view.rules.plans or view.rules.keeps_profile
+    plans = options(view).plans or options(view).keeps_profile
     return size(view.queue) * (_EFFORT_PER_PLANNED_JOB if plans else 1)
 
 

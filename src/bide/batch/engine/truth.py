@@ -48,12 +48,14 @@ def new_truth(log: Log, most_running: int) -> Truth:
 @inlined
 def submit_time(truth: Truth, job: int) -> int:
     """Return when the job arrives, or NEVER if it is past the last job of the replay."""
-    return int(truth.log.submit[truth.cursor.first + job]) if job < truth.cursor.count else NEVER
+    return (
+        int(item(truth.log.submit, truth.cursor.first + job)) if job < truth.cursor.count else NEVER
+    )
 
 
 @inlined
 def run_time(truth: Truth, job: int) -> int:
-    return int(truth.log.run[truth.cursor.first + job])
+    return int(item(truth.log.run, truth.cursor.first + job))
 
 
 @inlined

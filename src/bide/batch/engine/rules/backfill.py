@@ -13,9 +13,9 @@ from bide.batch.engine.rules.groups import split
 from bide.batch.engine.rules.pool import draw_profile, earliest_fit, fits_now, start_waiting
 from bide.batch.engine.rules.profile import fits
 from bide.batch.engine.rules.queue_order import hold, key_of
-from bide.batch.engine.rules.sorted_queue import NOWHERE, at, size
+from bide.batch.engine.rules.sorted_queue import NOWHERE, SHORT_QUEUE, at, size
 from bide.batch.engine.rules.users import over_limit
-from bide.batch.engine.rules.view import NEVER, NO_JOB, Discipline, View, need, optional
+from bide.batch.engine.rules.view import NEVER, NO_JOB, Discipline, View, need, optional, options
 from bide.runtime.compiled import inlined, outlined
 
 
@@ -56,15 +56,17 @@ def any_is_narrow_enough(view: View, reach: int) -> bool:
 @inlined
 def backfill(view: View) -> None:
     """Reserve for a head that does not fit, and start every job that may pass it."""
-    rules, memo = view.rules, view.memo
-    if rules.plans:
-        if rules.commit or any_is_narrow_enough(view, memo.reach):
+    memo = view.memo
+    if options(view).plans:
+        if options(view).commit or any_is_narrow_enough(view, memo.reach):
             _backfill_by_plan(view)
         return
     head = at(view.queue, memo.head).job
-    if rules.commit:
+    if options(view).commit:
         hold(view, memo.head)
     if view.machine.free == 0 or memo.reach == 1:
+        return
+    if memo.reach < SHORT_QUEUE and not any_is_narrow_enough(view, memo.reach):
         return
     gap = gap_before(view, head)
     if was_tried(view, gap):
@@ -95,7 +97,7 @@ def was_tried(view: View, gap: Gap) -> bool:
 def note_no_job_fits(view: View, gap: Gap) -> None:
     """Remember a gap that no waiting job fits, so that smaller ones need no scan."""
     memo = view.memo
-    if memo.reach == size(view.queue) and not view.rules.limits_users:
+    if memo.reach == size(view.queue) and not options(view).limits_users:
         memo.tried_free, memo.tried_seconds, memo.tried_spare = gap
 
 
@@ -147,7 +149,7 @@ def _next_to_backfill(view: View, gap: Gap, begin: int, fattened_seconds: int) -
     That is the first job from `begin` on that may start, or the best one if `backfill=` names an
     order. Room only shrinks, so taking the best each time is the same as one pass in that order.
     """
-    order = view.rules.backfill
+    order = options(view).backfill
     best, best_key, best_job = NOWHERE, 0.0, NO_JOB
     for position in range(0 if order else begin, view.memo.reach):
         entry = at(view.queue, position)
@@ -167,7 +169,7 @@ def _may_backfill(view: View, position: int, fattened_seconds: int) -> bool:
     entry = at(view.queue, position)
     if over_limit(view, entry.job):
         return False
-    if not view.rules.plans or fits_plan(view, position):
+    if not options(view).plans or fits_plan(view, position):
         return True
     return bool(entry.length <= fattened_seconds and fits_now(view, entry.job))
 
@@ -204,7 +206,7 @@ def protect(view: View) -> tuple[int, int]:
                 reserved += 1
                 if reserved == 1:
                     head, shadow = job, time
-                    if rules.commit:
+                    if options(view).commit:
                         hold(view, position)
         position += 1
     return head, shadow

@@ -11,7 +11,7 @@ import numpy as np
 
 from bide.batch.engine.rules.sorted_queue import NOWHERE, at, insert_at, remove, size
 from bide.batch.engine.rules.view import View
-from bide.runtime.compiled import inlined
+from bide.runtime.compiled import inlined, item
 
 
 def waiting_jobs(view: View) -> Any:
@@ -33,7 +33,7 @@ def is_like_previous(view: View, job: int) -> bool:
     """Return whether a job may share a group with the one that arrived before it."""
     if job == 0 or not view.rules.groups:
         return False
-    this, other, factors = view.jobs[job], view.jobs[job - 1], view.size_factors
+    this, other, factors = item(view.jobs, job), item(view.jobs, job - 1), view.size_factors
     return bool(
         (this.procs == other.procs)
         & (this.request == other.request)

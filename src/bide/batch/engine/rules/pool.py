@@ -11,17 +11,18 @@ from bide.batch.engine.rules.view import (
     View,
     need,
     optional,
+    options,
     planned_length,
     promises,
     report_start,
 )
-from bide.runtime.compiled import inlined, left_out_of, outlined
+from bide.runtime.compiled import inlined, item, left_out_of, outlined
 
 
 @inlined
 def fits_now(view: View, job: int) -> bool:
     """Return whether the job's processors are free, with no downtime before its time limit."""
-    details, procs = view.jobs[job], need(view, job)
+    details, procs = item(view.jobs, job), need(view, job)
     if not fits(procs, view.machine.free):
         return False
     return len(view.downtime) == 0 or _fits_before_downtime(view, procs, details.request)
@@ -44,11 +45,11 @@ def give_back(view: View, job: int) -> int:
     If that adds room to the profile, return the most processors now free before the job's time
     limit. Otherwise return -NEVER.
     """
-    details, now = view.jobs[job], view.machine.now
+    details, now = item(view.jobs, job), view.machine.now
     view.machine.free += details.procs
     _forget_expected_end(view, job)
     note_running(view, job, -1)
-    if view.rules.keeps_profile and now < details.start + details.request:
+    if options(view).keeps_profile and now < details.start + details.request:
         return _add_to_profile(view, details.start + details.request, details.procs)
     return -NEVER
 
@@ -59,25 +60,27 @@ def start_waiting(view: View, position: int) -> None:
     job, now = at(view.queue, position).job, view.machine.now
     take_first(view, position)
     view.machine.started += 1
-    details = view.jobs[job]
+    details = item(view.jobs, job)
     details.start = now
     view.machine.free -= details.procs
     _note_expected_end(view, job)
     note_running(view, job, 1)
     report_start(view, job)
-    if view.rules.keeps_profile and not promises(view):  # A booked job is in the profile already.
+    if options(view).keeps_profile and not promises(
+        view
+    ):  # A booked job is in the profile already.
         _add_to_profile(view, now + details.request, -details.procs)
 
 
 @left_out_of(PromisingView)
 def _note_expected_end(view: View, job: int) -> None:
-    details, length = view.jobs[job], planned_length(view, job)
+    details, length = item(view.jobs, job), planned_length(view, job)
     insert(view.running, float(details.start + length), job, details.procs, length)
 
 
 @left_out_of(PromisingView)
 def _forget_expected_end(view: View, job: int) -> None:
-    remove_job(view.running, float(view.jobs[job].start + planned_length(view, job)), job)
+    remove_job(view.running, float(item(view.jobs, job).start + planned_length(view, job)), job)
 
 
 @optional(NEVER)
@@ -91,7 +94,7 @@ def outlive_predictions(view: View) -> None:
     """Expect each job that has outrun its prediction to run until its time limit instead."""
     while next_expiry(view) <= view.machine.now:
         job = at(view.running, 0).job
-        details = view.jobs[job]
+        details = item(view.jobs, job)
         details.outlived = True
         remove(view.running, 0)
         end = float(details.start + details.request)
@@ -115,7 +118,7 @@ def change_at_edge(view: View, edge: int) -> int:
 def follow_clock(view: View) -> None:
     """Drop the past from the profile, and apply any downtime that has begun or ended by now."""
     machine, now = view.machine, view.machine.now
-    if view.rules.keeps_profile:
+    if options(view).keeps_profile:
         profile.forget_before(view.profile, now)
         while next_edge(view) <= now:
             machine.free += change_at_edge(view, machine.next_edge)

@@ -27,7 +27,7 @@ from bide.batch.engine.rules.sorted_queue import (
     size,
 )
 from bide.batch.engine.rules.view import NEVER, NOT_STARTED, Discipline, Phase, View
-from bide.runtime.compiled import inlined, outlined, wide
+from bide.runtime.compiled import inlined, item, outlined, wide
 
 _LARGE_GROUP = 8  # from this many jobs on, it pays to find out how many can move unnoticed
 
@@ -37,31 +37,31 @@ def give_back(view: View, job: int) -> None:
     """Free the processors of a job that has ended, and note any room that an early end leaves."""
     most_free = pool.give_back(view, job)
     if most_free != -NEVER:
-        limit = view.jobs[job].start + view.jobs[job].request
+        limit = item(view.jobs, job).start + item(view.jobs, job).request
         holes.note_freed(view, Freed(view.machine.now, limit, most_free))
-        view.memo.ended_early = True
+        view.memo.most_freed = max(view.memo.most_freed, most_free)
 
 
-@outlined
+@inlined
 def after_ends(view: View) -> None:
     """Compress the bookings after an early end. dc moves only jobs that can start now."""
-    discipline, ended_early = view.rules.discipline, view.memo.ended_early
-    view.memo.ended_early = False
+    discipline, most_free = view.rules.discipline, view.memo.most_freed
+    view.memo.most_freed = -NEVER
     if discipline == Discipline.DC:
         _start_now_pass(view)
-    elif ended_early:
+    elif most_free != -NEVER:
         if discipline == Discipline.PC:
             _compress_by_priority(view)
         else:
-            _compress_by_booked_time(view)
+            _compress_by_booked_time(view, most_free)
         holes.note_settled(view)
 
 
-@outlined
+@inlined
 def admit(view: View, job: int) -> None:
     """Book an arriving job at its earliest start, which becomes its promise."""
     holes.follow_profile(view)
-    details, discipline = view.jobs[job], view.rules.discipline
+    details, discipline = item(view.jobs, job), view.rules.discipline
     procs, length, group = wide(details.procs), details.request, NOWHERE
     start = earliest_start(view, procs, length, NEVER, ANYTHING)
     if discipline == Discipline.CONSERVATIVE:
@@ -85,7 +85,7 @@ def admit(view: View, job: int) -> None:
     view.memo.wake = min(view.memo.wake, start)
 
 
-@outlined
+@inlined
 def after_arrivals(view: View) -> None:
     """Start the jobs that are booked for now, and ask to be woken at the next booking."""
     memo, queue, now = view.memo, view.queue, view.machine.now
@@ -97,18 +97,18 @@ def after_arrivals(view: View) -> None:
     wake, oldest_left, position, last_due = NEVER, NEVER, NEVER, NOWHERE
     for each in range(size(queue)):
         job, stop = wide(at(queue, each).job), after(at(queue, each))
-        if view.bookings[job] == now:
+        if item(view.bookings, job) == now:
             position, last_due = min(position, each), each
             job = first_booked_after(view, job + 1, stop, now)
         if job < stop:
-            wake, oldest_left = min(wake, view.bookings[job]), min(oldest_left, job)
+            wake, oldest_left = min(wake, item(view.bookings, job)), min(oldest_left, job)
     memo.wake = wake
     while position < min(size(queue), last_due + 1):
         job, others = at(queue, position).job, at(queue, position).count - 1
-        if view.bookings[job] > now:
+        if item(view.bookings, job) > now:
             position += 1
             continue
-        view.jobs[job].backfilled = job > oldest_left
+        item(view.jobs, job).backfilled = job > oldest_left
         pool.start_waiting(view, position)
         if others and view.rules.discipline == Discipline.CONSERVATIVE:
             at(queue, position).key = float(view.bookings[job + 1])
@@ -122,7 +122,7 @@ def _put_in_order(view: View) -> None:
 
 
 @inlined
-def _compress_by_booked_time(view: View) -> None:
+def _compress_by_booked_time(view: View, most_free: int) -> None:
     """Move each job to its earliest start. One pass is enough: a move helps only later jobs.
 
     The bookings of two groups may interleave. A group's turn then ends where the next one's begins,
@@ -131,6 +131,9 @@ def _compress_by_booked_time(view: View) -> None:
     queue, position = view.queue, 0
     while position < size(queue):
         entry = at(queue, position)
+        if (entry.count == 1) & (entry.procs > most_free):
+            position += 1
+            continue
         job, stop = entry.job + entry.done, after(entry)
         if job + 1 < stop and position + 1 < size(queue):
             rival = at(queue, position + 1)
@@ -138,6 +141,7 @@ def _compress_by_booked_time(view: View) -> None:
         moved = move_up(
             view, entry, Turn(job, stop, NEVER, 0, holes.freed_for(view, wide(entry.procs)))
         )
+        most_free = max(most_free, moved.freed.most)
         if stop < after(entry):
             entry.key, entry.done = float(view.bookings[stop]), stop - entry.job
             sink(queue, position)
@@ -157,7 +161,11 @@ def _compress_by_priority(view: View) -> None:
         entry = at(view.queue, position)
         job = wide(entry.job)
         while job < after(entry):
-            if job == entry.job and entry.count >= _LARGE_GROUP and view.bookings[job] < latest:
+            if (
+                job == entry.job
+                and entry.count >= _LARGE_GROUP
+                and item(view.bookings, job) < latest
+            ):
                 job = _move_unnoticed(view, position)
                 if job == after(entry):
                     break
@@ -178,7 +186,7 @@ def _move_unnoticed(view: View, position: int) -> int:
     entry, narrowest = at(view.queue, position), NEVER
     job, procs = wide(entry.job), wide(entry.procs)
     for ahead in range(position):
-        if last_booking(view, at(view.queue, ahead)) > view.bookings[job]:
+        if last_booking(view, at(view.queue, ahead)) > item(view.bookings, job):
             narrowest = min(narrowest, at(view.queue, ahead).procs)
     until = profile.stays_narrower(view.profile, procs, entry.length, narrowest)
     stop = first_booked_after(view, job, after(entry), until - entry.length)
@@ -230,10 +238,10 @@ def _start_now_pass(view: View) -> None:
     for position in range(size(view.queue)):
         entry = at(view.queue, position)
         job = wide(entry.job)
-        if view.bookings[job] == now:
+        if item(view.bookings, job) == now:
             job = first_booked_after(view, job + 1, after(entry), now)
         while fits(entry.procs, free) & (job < after(entry)):
-            stop = min(now + entry.length, view.bookings[job])
+            stop = min(now + entry.length, item(view.bookings, job))
             if (entry.procs >= short_of) & (stop > short_at):
                 break
             short_of, short_at = entry.procs, profile.room_until(view.profile, entry.procs, stop)

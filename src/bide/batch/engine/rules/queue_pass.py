@@ -14,9 +14,18 @@ from bide.batch.engine.rules.profile import fits
 from bide.batch.engine.rules.queue_order import enqueue, hold, let_go, promote_starved, refresh_keys
 from bide.batch.engine.rules.sorted_queue import at, size
 from bide.batch.engine.rules.users import over_limit
-from bide.batch.engine.rules.view import NEVER, NO_JOB, Discipline, Phase, View, optional, promises
+from bide.batch.engine.rules.view import (
+    NEVER,
+    NO_JOB,
+    Discipline,
+    Phase,
+    View,
+    optional,
+    options,
+    promises,
+)
 from bide.batch.policy.spec import MAX_REJECTIONS, REJECTION_SECONDS
-from bide.runtime.compiled import inlined, kernel
+from bide.runtime.compiled import inlined, item, kernel
 
 
 @inlined
@@ -42,7 +51,7 @@ def schedule(view: View) -> bool:
     if memo.phase == Phase.BACKFILLING:
         if backfills_now(view):
             backfill(view)
-        elif view.rules.commit:
+        elif options(view).commit:
             hold(view, memo.head)
     memo.phase = Phase.DONE.value
     return False
@@ -85,15 +94,18 @@ def next_wake(view: View) -> int:
     rules, now = view.rules, view.machine.now
     if now < view.memo.rest_until:
         return int(view.memo.rest_until)
-    if rules.interval == NEVER or size(view.queue) == 0:
+    if options(view).interval == NEVER or size(view.queue) == 0:
         return NEVER
-    return int(now + rules.interval - (now - rules.zero) % rules.interval)
+    return int(now + options(view).interval - (now - rules.zero) % options(view).interval)
 
 
 @inlined
 def backfills_now(view: View) -> bool:
     rules = view.rules
-    on_tick = rules.interval == NEVER or (view.machine.now - rules.zero) % rules.interval == 0
+    on_tick = (
+        options(view).interval == NEVER
+        or (view.machine.now - rules.zero) % options(view).interval == 0
+    )
     return bool(rules.discipline != Discipline.STRICT and on_tick)
 
 
@@ -108,7 +120,7 @@ def find_head(view: View) -> bool:
 
 @optional(False)
 def _must_ask(view: View) -> bool:
-    if not view.rules.inspected:
+    if not options(view).inspected:
         return bool(view.rules.discipline == Discipline.PYTHON)
     return bool(view.memo.held == NO_JOB and view.jobs[head(view)].rejections < MAX_REJECTIONS)
 
@@ -118,19 +130,19 @@ def _put_in_order(view: View) -> None:
     rules, memo = view.rules, view.memo
     if memo.held != NO_JOB and over_limit(view, memo.held):
         let_go(view)
-    if rules.starve != NEVER:
+    if options(view).starve != NEVER:
         promote_starved(view)
     if rules.order_changes and _order_matters(view):
         refresh_keys(view)
     memo.head, memo.reach = 0, size(view.queue)
-    if rules.depth < view.machine.arrived - view.machine.started:
+    if options(view).depth < view.machine.arrived - view.machine.started:
         _cut_at_depth(view)
 
 
 @optional()
 def _cut_at_depth(view: View) -> None:
     """Let this instant reach only the first `depth` jobs that no user limit blocks."""
-    position, left = 0, view.rules.depth
+    position, left = 0, options(view).depth
     while position < size(view.queue) and left > 0:
         if not over_limit(view, at(view.queue, position).job):
             split(view, position, left)
@@ -143,7 +155,7 @@ def _cut_at_depth(view: View) -> None:
 def _order_matters(view: View) -> bool:
     """Return False if sorting can be skipped: no job can start, and nobody looks at the head."""
     rules = view.rules
-    if view.memo.held == NO_JOB and (rules.inspected or rules.commit):
+    if view.memo.held == NO_JOB and (options(view).inspected or options(view).commit):
         return True
     shown = rules.discipline == Discipline.PYTHON or view.machine.watched != NO_JOB
     return bool(shown or any_is_narrow_enough(view, size(view.queue)))
@@ -179,7 +191,7 @@ def pending_reason(view: View, job: int) -> tuple[int, int, int]:
     leader = int(at(view.queue, first).job)
     edge = view.machine.next_edge
     down = view.downtime[edge - 1].down if edge > 0 else 0
-    if not fits(view.jobs[job].procs, view.machine.free + down):
+    if not fits(item(view.jobs, job).procs, view.machine.free + down):
         return PendingReason.NO_ROOM.value, leader, 0
     if not fits_now(view, job):
         return PendingReason.DOWNTIME.value, NO_JOB, 0

@@ -109,29 +109,28 @@ def _fill(entry: Any, key: float, job: int, procs: int, length: int) -> None:
 @inlined
 def make_room(queue: SortedQueue, position: int) -> None:
     """Open an unfilled entry at this position."""
-    splice(queue, position, 1)
+    first, count = queue.span.first, size(queue)
+    at_the_end = first + count == len(queue.entries)
+    queue.span.count = count + 1
+    if position < count or at_the_end:
+        # Which side is shorter is as good as random, and so it is chosen without a branch.
+        in_front = ((2 * position < count) | at_the_end) & (first > 0)
+        queue.span.first = first - in_front
+        moved = either(in_front, position, count - position)
+        if moved > 0:
+            begin = either(in_front, first, first + position)
+            move_within(queue.entries, begin, moved, either(in_front, -1, 1))
 
 
 @inlined
 def remove(queue: SortedQueue, position: int) -> None:
-    splice(queue, position, -1)
-    queue.span.first = either(size(queue) == 0, 0, queue.span.first)
-
-
-@inlined
-def splice(queue: SortedQueue, position: int, change: int) -> None:
-    """Open an entry at this position if `change` is 1, and remove the one there if it is −1.
-
-    Which side is shorter is as good as random, and so it is chosen without a branch.
-    """
-    first, count, removed = queue.span.first, size(queue), change < 0
-    at_the_end = first + count == len(queue.entries)
-    in_front = ((2 * position < count) | (at_the_end & (change > 0))) & ((first > 0) | removed)
-    moved = either(in_front, position, count - position - removed) * (change != 0)
-    if moved > 0:
-        begin = first + either(in_front, 0, position + removed)
-        move_within(queue.entries, begin, moved, either(in_front, -change, change))
-    queue.span.first, queue.span.count = first - either(in_front, change, 0), count + change
+    first, count = queue.span.first, size(queue) - 1
+    if 2 * position <= count:
+        _shift(queue, 0, position, 1)
+        first += 1
+    else:
+        _shift(queue, position + 1, count + 1, -1)
+    queue.span.first, queue.span.count = either(count == 0, 0, first), count
 
 
 @inlined

@@ -5,7 +5,7 @@ from typing import Any
 
 from bide.batch.engine.rules.view import View, optional
 from bide.batch.policy.spec import Favor, Predictor
-from bide.runtime.compiled import inlined, outlined
+from bide.runtime.compiled import inlined, item, outlined
 
 # The fair-share factor is rounded to this, so that rounding errors cannot break a tie of users.
 _FAIRNESS_GRAIN = 2.0**-32
@@ -22,7 +22,7 @@ def forget_users(view: View) -> None:
 
 @inlined
 def note_submission(view: View, job: int, user_id: int) -> None:
-    user = view.users[view.jobs[job].user]
+    user = item(view.users, item(view.jobs, job).user)
     view.machine.users += not user.seen
     user.id, user.seen = user_id, True
 
@@ -30,8 +30,8 @@ def note_submission(view: View, job: int, user_id: int) -> None:
 @optional()
 def note_running(view: View, job: int, change: int) -> None:
     """Account for a job that starts (`change` is 1) or ends (`change` is −1)."""
-    details = view.jobs[job]
-    user = view.users[details.user]
+    details = item(view.jobs, job)
+    user = item(view.users, details.user)
     if view.rules.tracks_usage:
         for each in (user, view.users[-1]):
             _update_usage(each, view.machine.now, view.rules.half_life)
@@ -42,7 +42,7 @@ def note_running(view: View, job: int, change: int) -> None:
 
 @optional()
 def note_finished(view: View, job: int, run: int) -> None:
-    details = view.jobs[job]
+    details = item(view.jobs, job)
     if view.rules.ranks:
         view.ended[view.machine.finished].job, view.ended[view.machine.finished].run = job, run
     view.machine.finished += 1
@@ -62,8 +62,8 @@ def predict(view: View, job: int) -> int:
 
     `last2` is the mean of the last two run times, and `ratio` is `calibrated_request`.
     """
-    request: int = view.jobs[job].request
-    user = view.users[view.jobs[job].user]
+    request: int = item(view.jobs, job).request
+    user = view.users[item(view.jobs, job).user]
     if user.finished and view.rules.predict == Predictor.LAST2:
         return min(request, int(user.last_run + user.run_before) // 2)
     return calibrated_request(view, job)
@@ -72,8 +72,8 @@ def predict(view: View, job: int) -> int:
 @inlined
 def calibrated_request(view: View, job: int) -> int:
     """Return request / mean(request / run), where the mean is over the user's finished jobs."""
-    request: int = view.jobs[job].request
-    user = view.users[view.jobs[job].user]
+    request: int = item(view.jobs, job).request
+    user = view.users[item(view.jobs, job).user]
     return max(1, int(request / (user.ratio_sum / user.finished))) if user.finished else request
 
 
@@ -83,7 +83,7 @@ def over_limit(view: View, job: int) -> bool:
     rules = view.rules
     if not rules.limits_users:
         return False
-    details = view.jobs[job]
+    details = item(view.jobs, job)
     user = view.users[details.user]
     too_many = user.running_jobs >= rules.user_jobs
     too_wide = user.running_procs + details.procs > rules.user_procs
@@ -93,7 +93,7 @@ def over_limit(view: View, job: int) -> bool:
 @optional(0.0)
 def multifactor_key(view: View, job: int) -> float:
     """Return −(age·A + size·S + fairshare·F), which is minus Slurm's multifactor priority."""
-    rules, machine, details = view.rules, view.machine, view.jobs[job]
+    rules, machine, details = view.rules, view.machine, item(view.jobs, job)
     age = min(1.0, (machine.now - details.submit) / rules.max_age)
     size = view.size_factors[job] if len(view.size_factors) else _size_in_the_pool(view, job)
     user = view.users[details.user]
@@ -106,7 +106,7 @@ def multifactor_key(view: View, job: int) -> float:
 @inlined
 def _size_in_the_pool(view: View, job: int) -> float:
     """Return the size factor for a policy that does not know the cluster's nodes."""
-    details, favor = view.jobs[job], view.rules.favor
+    details, favor = item(view.jobs, job), view.rules.favor
     size = details.procs / view.machine.procs
     if favor in (Favor.SHORT, Favor.LONG):
         size = min(1.0, details.procs / (view.machine.procs * (details.predicted / 60)))

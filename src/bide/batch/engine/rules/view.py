@@ -9,9 +9,12 @@ from enum import IntEnum
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+from numba.extending import overload
+
 from bide.batch.engine.rules.sorted_queue import SortedQueue
-from bide.batch.policy.spec import NO_LIMIT, OPTIONS
-from bide.runtime.compiled import inlined, left_out_of, record
+from bide.batch.policy.spec import NO_LIMIT, OPTIONS, Policy
+from bide.runtime.compiled import INLINING_OPTIONS, inlined, item, left_out_of, record
 
 NO_JOB = -1
 NOT_STARTED = -1
@@ -95,9 +98,9 @@ MEMO = record(
     tried_free="i8",  # these three fields are the last `Gap` that no waiting job fitted
     tried_seconds="i8",
     tried_spare="i8",
+    most_freed="i8",  # the most processors free in the room of this instant's early ends, or −NEVER
     searches="i8",  # how often the profile was searched for a hole since the last instant
     keeps_holes="?",  # whether `holes` is in use
-    ended_early="?",  # whether a job ended before its time limit at this instant
 )
 """What the scheduler remembers from one step to the next."""
 
@@ -191,11 +194,25 @@ class PromisingView(View):
 
 optional = partial(left_out_of, PlainView)
 
+_NO_OPTIONS = np.zeros(1, RULES)
+for _name, _option in OPTIONS.items():
+    _NO_OPTIONS[_name] = _option.kind.encode(getattr(Policy("easy"), _name))
+
+
+def options(view: View) -> Any:
+    """Return `view.rules`, to read an option from. For a plain view, they are all constants."""
+    return view.rules
+
+
+@overload(options, jit_options=INLINING_OPTIONS, strict=False)  # type: ignore[untyped-decorator]
+def _compiled_options(view: Any) -> Any:
+    return (lambda view: _NO_OPTIONS[0]) if view.instance_class is PlainView else options
+
 
 @inlined
 def report_start(view: Any, job: int) -> None:
     """Tell the event loop that the job has started, so that it will end it after its run time."""
-    view.reports[view.machine.reports] = job
+    view.reports[np.uint64(view.machine.reports)] = job
     view.machine.reports += 1
 
 
@@ -207,17 +224,17 @@ def report_preemption(view: Any, job: int) -> None:
 
 @inlined
 def promises(view: View) -> bool:
-    return bool(view.rules.promises)
+    return bool(options(view).promises)
 
 
 @inlined
 def need(view: View, job: int) -> int:
     """Return how many processors must be free for the job to start."""
-    return int(view.ranks[job].need if view.rules.ranks else view.jobs[job].procs)
+    return int(view.ranks[job].need if options(view).ranks else item(view.jobs, job).procs)
 
 
 @inlined
 def planned_length(view: View, job: int) -> int:
     """Return the run time that the scheduler plans with: the prediction, or else the limit."""
-    details = view.jobs[job]
+    details = item(view.jobs, job)
     return int(details.request if details.outlived or promises(view) else details.predicted)
