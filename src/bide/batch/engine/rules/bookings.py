@@ -53,12 +53,16 @@ def first_booked_after(view: View, job: int, stop: int, time: int) -> int:
 def move_up(view: View, entry: Any, turn: Turn) -> Moved:
     """Move some jobs of a group to their earliest starts."""
     if turn.job + 1 < turn.stop or view.memo.keeps_holes:
-        return _move_group_up(view, entry, turn)
-    booked = item(view.bookings, turn.job)
+        return move_group_up(view, entry, turn)
+    return Moved(turn.stop, move_one_up(view, entry, turn.job, turn.by))
+
+
+@inlined
+def move_one_up(view: View, entry: Any, job: int, by: int) -> Freed:
+    """Do as `move_up` for one job and a short profile, which is by far the most common case."""
+    booked = item(view.bookings, job)
     start = profile.earliest_by(view.profile, wide(entry.procs), entry.length, booked)
-    if (start < booked) & (start <= turn.by):
-        return Moved(turn.stop, move(view, entry, turn.job, start))
-    return Moved(turn.stop, NOTHING)
+    return move(view, entry, job, start) if (start < booked) & (start <= by) else NOTHING
 
 
 @inlined
@@ -69,7 +73,8 @@ def move(view: View, entry: Any, job: int, start: int) -> Freed:
 
 
 @outlined
-def _move_group_up(view: View, entry: Any, turn: Turn) -> Moved:
+def move_group_up(view: View, entry: Any, turn: Turn) -> Moved:
+    """Do as `move_up` in any case."""
     job, stop, procs, bookings = turn.job, turn.stop, wide(entry.procs), view.bookings
     known, freed = turn.room.begin, NOTHING
     if item(bookings, job) <= known:

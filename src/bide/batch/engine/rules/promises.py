@@ -80,7 +80,10 @@ def admit(view: View, job: int) -> None:
         at(view.queue, group).count += 1
     else:
         insert(view.queue, key, job, procs, length)
-    profile.add(view.profile, start, start + length, -procs)
+    if start == view.machine.now:
+        profile.add_from_now(view.profile, start + length, -procs)
+    else:
+        profile.add(view.profile, start, start + length, -procs)
     view.bookings[job] = details.promised = start
     view.memo.wake = min(view.memo.wake, start)
 
@@ -125,31 +128,46 @@ def _put_in_order(view: View) -> None:
 def _compress_by_booked_time(view: View, most_free: int) -> None:
     """Move each job to its earliest start. One pass is enough: a move helps only later jobs.
 
-    The bookings of two groups may interleave. A group's turn then ends where the next one's begins,
-    and it waits for another turn with the booking of its next job as its key.
+    `most_free` is the most processors that are free anywhere in the room freed so far.
     """
     queue, position = view.queue, 0
     while position < size(queue):
         entry = at(queue, position)
-        if (entry.count == 1) & (entry.procs > most_free):
-            position += 1
+        if entry.count > 1 or (view.memo.keeps_holes and fits(entry.procs, most_free)):
+            freed, is_done = _take_turn(view, position)
+            position, most_free = position + is_done, max(most_free, freed.most)
             continue
-        job, stop = entry.job + entry.done, after(entry)
-        if job + 1 < stop and position + 1 < size(queue):
-            rival = at(queue, position + 1)
-            stop = first_booked_after(view, job + 1, stop, int(rival.key) - (rival.job < job))
-        moved = move_up(
-            view, entry, Turn(job, stop, NEVER, 0, holes.freed_for(view, wide(entry.procs)))
-        )
-        most_free = max(most_free, moved.freed.most)
-        if stop < after(entry):
-            entry.key, entry.done = float(view.bookings[stop]), stop - entry.job
-            sink(queue, position)
-        else:
-            if moved.freed.begin != NEVER or entry.done:
-                entry.key, entry.done = float(view.bookings[entry.job]), 0
+        if fits(entry.procs, most_free):
+            freed = bookings.move_one_up(view, entry, wide(entry.job), NEVER)
+            if freed.begin != NEVER:
+                entry.key = float(item(view.bookings, entry.job))
                 resettle(queue, position)
-            position += 1
+                most_free = max(most_free, freed.most)
+        position += 1
+
+
+@inlined
+def _take_turn(view: View, position: int) -> tuple[Freed, bool]:
+    """Under conservative, move a group's jobs up. Return the room they left, and if that was all.
+
+    The bookings of two groups may interleave. A group's turn then ends where the next one's begins,
+    and it waits for another turn with the booking of its next job as its key.
+    """
+    queue, entry = view.queue, at(view.queue, position)
+    job, stop = entry.job + entry.done, after(entry)
+    if job + 1 < stop and position + 1 < size(queue):
+        rival = at(queue, position + 1)
+        stop = first_booked_after(view, job + 1, stop, int(rival.key) - (rival.job < job))
+    turn = Turn(job, stop, NEVER, 0, holes.freed_for(view, wide(entry.procs)))
+    freed = bookings.move_group_up(view, entry, turn).freed
+    if stop < after(entry):
+        entry.key, entry.done = float(view.bookings[stop]), stop - entry.job
+        sink(queue, position)
+        return freed, False
+    if freed.begin != NEVER or entry.done:
+        entry.key, entry.done = float(view.bookings[entry.job]), 0
+        resettle(queue, position)
+    return freed, True
 
 
 @inlined

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from bide.batch.engine.rules.view import View, optional
+from bide.batch.engine.rules.view import View, optional, options
 from bide.batch.policy.spec import Favor, Predictor
 from bide.runtime.compiled import inlined, item, outlined
 
@@ -23,8 +23,10 @@ def forget_users(view: View) -> None:
 @inlined
 def note_submission(view: View, job: int, user_id: int) -> None:
     user = item(view.users, item(view.jobs, job).user)
-    view.machine.users += not user.seen
-    user.id, user.seen = user_id, True
+    user.id = user_id
+    if options(view).tracks_usage:
+        view.machine.users += not user.seen
+        user.seen = True
 
 
 @optional()
