@@ -59,7 +59,7 @@ class MachineModel(NamedTuple):
     next_wake_up: Callable[[Any], int]
     """Return when the scheduler must run next even if no job ends or arrives, or NEVER."""
     effort: Callable[[Any], int]
-    """Estimate the cost of one instant, in queue entries visited. It spaces the loop's pauses."""
+    """Estimate the cost of one instant, in units of about 5 ns. It spaces the loop's pauses."""
 
 
 _MODELS: dict[type, MachineModel] = {}

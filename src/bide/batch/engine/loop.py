@@ -22,8 +22,8 @@ from bide.batch.engine.truth import (
 from bide.runtime.compiled import inlined, item, kernel
 from bide.runtime.references import referred
 
-# Compiled code ignores Ctrl-C, so the loop counts its effort in queue entries visited and returns
-# to Python about every 0.1 s.
+# Compiled code ignores Ctrl-C, so the loop counts its effort and returns to Python about every
+# 0.1 s. Studies also count these pauses, to bound their work.
 _EFFORT_PER_INSTANT = 20
 EFFORT_BETWEEN_PAUSES = 20_000_000
 

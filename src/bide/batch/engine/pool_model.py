@@ -26,9 +26,6 @@ from bide.batch.policy.spec import Predictor
 from bide.runtime.compiled import inlined, item
 from bide.runtime.references import pass_by_reference
 
-_EFFORT_PER_PLANNED_JOB = 20
-"""Placing a job in a profile costs about as much as visiting this many queue entries."""
-
 
 @inlined
 def _reset(view: View) -> None:
@@ -38,7 +35,7 @@ def _reset(view: View) -> None:
     machine.free, machine.finished_wait = machine.procs, 0.0
     memo.phase, memo.held, memo.wake, memo.most_freed = Phase.DONE.value, NO_JOB, NEVER, -NEVER
     memo.ask_after, memo.keeps_holes = NEVER, False
-    memo.rest_until = memo.next_to_starve = memo.searches = 0
+    memo.rest_until = memo.next_to_starve = memo.effort = 0
     memo.tried_free = memo.tried_seconds = memo.tried_spare = 0
     clear(view.queue)
     clear(view.running)
@@ -135,8 +132,11 @@ def _next_wake_up(view: View) -> int:
 
 @inlined
 def _effort(view: View) -> int:
-    plans = options(view).plans or options(view).keeps_profile
-    return size(view.queue) * (_EFFORT_PER_PLANNED_JOB if plans else 1)
+    """Return the work that the rules have counted, and the queue's length if all of it is read."""
+    effort, view.memo.effort = view.memo.effort, 0
+    if options(view).promises or not view.rules.groups:
+        effort += size(view.queue)
+    return int(effort)
 
 
 @inlined
@@ -147,12 +147,6 @@ def _schedule_picks(view: View) -> int:
 @inlined
 def _next_booking(view: View) -> int:
     return min(int(view.memo.wake), pool.next_edge(view))
-
-
-@inlined
-def _effort_of_promises(view: View) -> int:
-    searches, view.memo.searches = view.memo.searches, 0
-    return int(size(view.queue) + searches * _EFFORT_PER_PLANNED_JOB)
 
 
 @inlined
@@ -194,7 +188,6 @@ register(
         admit=promises.admit,
         schedule=_schedule_promises,
         next_wake_up=_next_booking,
-        effort=_effort_of_promises,
     ),
 )
 for view_type in (PlainView, View, PickingView, PromisingView):

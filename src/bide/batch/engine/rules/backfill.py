@@ -15,7 +15,17 @@ from bide.batch.engine.rules.profile import fits
 from bide.batch.engine.rules.queue_order import hold, key_of
 from bide.batch.engine.rules.sorted_queue import NOWHERE, SHORT_QUEUE, at, size
 from bide.batch.engine.rules.users import over_limit
-from bide.batch.engine.rules.view import NEVER, NO_JOB, Discipline, View, need, optional, options
+from bide.batch.engine.rules.view import (
+    NEVER,
+    NO_JOB,
+    SCANS_PER_EFFORT,
+    SEARCH_EFFORT,
+    Discipline,
+    View,
+    need,
+    optional,
+    options,
+)
 from bide.runtime.compiled import inlined, outlined
 
 
@@ -150,6 +160,7 @@ def _next_to_backfill(view: View, gap: Gap, begin: int, fattened_seconds: int) -
     order. Room only shrinks, so taking the best each time is the same as one pass in that order.
     """
     order = options(view).backfill
+    view.memo.effort += view.memo.reach // (1 if options(view).plans else SCANS_PER_EFFORT)
     best, best_key, best_job = NOWHERE, 0.0, NO_JOB
     for position in range(0 if order else begin, view.memo.reach):
         entry = at(view.queue, position)
@@ -184,6 +195,7 @@ def protect(view: View) -> tuple[int, int]:
     """
     rules, memo, now = view.rules, view.memo, view.machine.now
     draw_profile(view, view.plan)
+    memo.effort += size(view.running) + memo.reach
     head, shadow, reserved = NO_JOB, NEVER, 0
     position = startable = memo.head
     while position < memo.reach and reserved < rules.reservations:
@@ -199,6 +211,7 @@ def protect(view: View) -> tuple[int, int]:
             continue
         if not over_limit(view, job):
             time = _earliest_start(view, position)
+            memo.effort += SEARCH_EFFORT
             if time - now < rules.horizon or job == memo.held:
                 split(view, position, 1)
                 entry = at(view.queue, position)

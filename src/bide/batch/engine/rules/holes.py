@@ -11,7 +11,7 @@ import numpy as np
 from bide.batch.engine.rules import profile
 from bide.batch.engine.rules.profile import fits
 from bide.batch.engine.rules.sorted_queue import size
-from bide.batch.engine.rules.view import NEVER, Holes, View
+from bide.batch.engine.rules.view import NEVER, SEARCH_EFFORT, Holes, View
 from bide.runtime.compiled import inlined, outlined
 
 _SHORT_PROFILE = 64  # steps
@@ -80,7 +80,7 @@ def earliest_start(view: View, procs: int, length: int, booked: int, freed: Free
 
     The caller guarantees that the job can move only into room that overlaps `freed`.
     """
-    view.memo.searches += 1
+    view.memo.effort += SEARCH_EFFORT
     if not view.memo.keeps_holes:
         return profile.earliest_by(view.profile, procs, length, booked)
     # The multipliers only spread job sizes over the slots. A collision costs time, nothing else.

@@ -26,7 +26,14 @@ from bide.batch.engine.rules.sorted_queue import (
     sink,
     size,
 )
-from bide.batch.engine.rules.view import NEVER, NOT_STARTED, Discipline, Phase, View
+from bide.batch.engine.rules.view import (
+    NEVER,
+    NOT_STARTED,
+    SCANS_PER_EFFORT,
+    Discipline,
+    Phase,
+    View,
+)
 from bide.runtime.compiled import inlined, item, outlined, wide
 
 _LARGE_GROUP = 8  # from this many jobs on, it pays to find out how many can move unnoticed
@@ -220,6 +227,7 @@ def _recompress_front(view: View, stop: int, room: Freed) -> tuple[int, bool]:
     Return their latest booking, and whether any of them moved.
     """
     position, latest, any_moved = 0, 0, False
+    view.memo.effort += stop // SCANS_PER_EFFORT
     while position < stop:
         entry = at(view.queue, position)
         position += 1

@@ -149,6 +149,7 @@ def promote_starved(view: View) -> None:
 @outlined
 def refresh_keys(view: View) -> None:
     """Recompute the keys and sort again, by insertion since few jobs change places."""
+    view.memo.effort += size(view.queue)
     for position in range(size(view.queue)):
         entry = at(view.queue, position)
         if entry.key > _STARVED:

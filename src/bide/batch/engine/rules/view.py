@@ -21,6 +21,8 @@ NOT_STARTED = -1
 NEVER = NO_LIMIT  # later than any real time; an option that sets no limit has the same value
 OFFER = 50  # the most jobs that an agent is offered to pick from
 RANKED = -2  # stands in for an order's address when the keys are the scores that a ranker has given
+SEARCH_EFFORT = 20  # of a search in a profile, where a job's key takes an effort of 1
+SCANS_PER_EFFORT = 8  # how many entries of the queue can be tested for that effort
 ARRIVAL = -3  # stands in for that of fcfs, whose keys are all equal, since arrival breaks every tie
 
 
@@ -99,7 +101,7 @@ MEMO = record(
     tried_seconds="i8",
     tried_spare="i8",
     most_freed="i8",  # the most processors free in the room of this instant's early ends, or −NEVER
-    searches="i8",  # how often the profile was searched for a hole since the last instant
+    effort="i8",  # the work that the loop has yet to count
     keeps_holes="?",  # whether `holes` is in use
 )
 """What the scheduler remembers from one step to the next."""
