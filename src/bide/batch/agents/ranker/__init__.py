@@ -43,6 +43,7 @@ class RankerInsight(Insight):
 class Ranker(Agent[RankerSettings]):
     settings_type = RankerSettings
     steering = Steering("Slurm gets its order, but backfills by time limits and holds no room back")
+    noun, verb = "a ranker", "ranks the jobs of"
     can_promise = adjustable_starve = True
 
     @staticmethod
