@@ -230,6 +230,20 @@ rule("awake_nodes", lambda case, rng: case.set("power", excluded_nodes=case.some
 # Eligibility. These come last, since an array's tasks copy a finished row.
 
 
+def _alike(case, rng):
+    """Make most jobs ask for the same as one of a few, and come faster, so that backlogs form."""
+    models, first = (
+        [dict(row) for row in case.rows[: rng.randint(2, 3 + len(case.rows) // 12)]],
+        case.rows[0]["submit"],
+    )
+    for place, row in enumerate(case.rows):
+        model = rng.choice(models) if rng.random() < 0.85 else row
+        asked = {name: value for name, value in model.items() if name not in _OWN}
+        row = case.rows[place] = asked | {name: row[name] for name in _OWN if name in row}
+        row["run"] = min(row["run"], row["request"])
+        row["submit"] = first + (row["submit"] - first) // 2
+
+
 def _arrays(case, rng):
     rows, throttles = [], [1, 2, 3] if "throttle" in case.rules else [0, 0, 0]
     for row in case.rows[: len(case.rows) * 2 // 3]:
@@ -262,9 +276,11 @@ def _begin(case, rng):
         row |= {"started": started if has_started else None, "started_on": hosts}
 
 
+_OWN = "job_id", "submit", "run", "hold", "after_end", "after_start"
 on_jobs("hold", 0.3, one_of("hold", 1, 40, 150))
 rule("after_end", _dependencies("after_end"))
 rule("after_start", _dependencies("after_start"))
+rule("alike", _alike, SHARED)
 rule("arrays", _arrays, SHARED)
 rule("throttle", lambda case, rng: None, "arrays")  # `_arrays` sees to it.
 rule("begin", _begin)

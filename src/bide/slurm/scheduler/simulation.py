@@ -87,7 +87,8 @@ class SiteSimulator:
         view: Any = state.visible
         run, machine, history = calling(advance, state), view.machine, view.history
         if watch:
-            machine["watched"] = watch[0]
+            # The jobs ahead of the watched one are counted in the queue, so all must be there.
+            machine["watched"], view.settings["keeps_backlogs"] = watch[0], False
         began, stop, shown = time.perf_counter(), Stop.PAUSED.value, None
         pieces: list[tuple[Any, ...]] = []
         while stop not in (Stop.FINISHED, Stop.STALLED):
@@ -128,8 +129,10 @@ class SiteSimulator:
             array = view.arrays[details["array"]]
             if array["running"] >= array["throttle"]:
                 return self._reasons[Reason.ARRAY_LIMIT]
-        is_stale = details["reason"] == Reason.ARRAY_LIMIT
-        return self._reasons[Reason.NONE if is_stale else details["reason"]]
+        reason = details["reason"]
+        if reason == NONE:
+            reason = view.backlogs[details["first_kind"]]["reason"]
+        return self._reasons[Reason.NONE if reason == Reason.ARRAY_LIMIT else reason]
 
     def _pending(self, state: Any, row: int) -> Pending:
         view = state.visible

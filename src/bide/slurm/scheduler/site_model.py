@@ -22,6 +22,7 @@ from bide.slurm.scheduler.rules.allocation import nodes_among
 from bide.slurm.scheduler.rules.backfill import backfill_pass
 from bide.slurm.scheduler.rules.bitsets import fill, put
 from bide.slurm.scheduler.rules.main_pass import main_pass
+from bide.slurm.scheduler.rules.queue import job_at
 from bide.slurm.scheduler.rules.site_factors import note_submission
 from bide.slurm.scheduler.rules.starting import fits_now
 from bide.slurm.scheduler.rules.steering import steering_pass
@@ -49,7 +50,7 @@ def _reset(view: SiteView) -> None:
 
 @inlined
 def _begin_instant(view: SiteView, has_event: bool) -> None:
-    pass
+    view.machine.last_refresh = view.machine.now - view.machine.now % view.settings.calc_period
 
 
 @inlined
@@ -61,7 +62,7 @@ def _release(view: SiteView, job: int, run: int) -> None:
 def _after_ends(view: SiteView) -> None:
     machine = view.machine
     while _first_time(view.doomed) <= machine.now:
-        job = at(view.doomed, 0).job
+        job = job_at(view.doomed, 0)
         kind = view.kinds[view.jobs[job].kind]
         requeues = kind.preempt_mode == Preemption.REQUEUE and kind.may_requeue
         lifecycle.end(view, job, Outcome.REQUEUED.value if requeues else Outcome.PREEMPTED.value)
@@ -71,7 +72,7 @@ def _after_ends(view: SiteView) -> None:
     if size(view.suspended):
         lifecycle.resume_jobs(view)
     while _first_time(view.configuring) <= machine.now:
-        lifecycle.launch(view, at(view.configuring, 0).job)
+        lifecycle.launch(view, job_at(view.configuring, 0))
     if machine.off_due <= machine.now:
         power.finish_powering_down(view)
 
@@ -90,7 +91,7 @@ def _cross_edge(view: SiteView, edge: Any) -> None:
     fill(failed, 0)
     put(failed, edge.node, edge.kills and view.machine.now >= view.settings.begin)
     for position in range(size(view.running) - 1, -1, -1):
-        job = at(view.running, position).job
+        job = job_at(view.running, position)
         if nodes_among(view.allocations, view.jobs[job].slot, failed):
             lifecycle.end(view, job, Outcome.NODE_FAIL.value)
 
@@ -102,6 +103,7 @@ def _reveal(view: SiteView, job: int, log: SiteLog, row: int) -> bool:
     details.first_kind, details.kinds = logged.first_kind, logged.kinds
     details.array, details.tasks = logged.array, logged.tasks
     details.recorded, details.recorded_nodes = logged.recorded, logged.recorded_nodes
+    details.may_join_backlog = logged.may_join_backlog
     details.preempted_at, details.planned_start = -NEVER, NEVER
     for index in range(logged.first_gate, logged.stop_gate):
         eligibility.wait_at(view, job, log.gates[index])
@@ -137,7 +139,7 @@ def _schedule(view: SiteView) -> int:
         return NO_QUESTION
     machine.scheduled_at = now
     while _first_time(view.held) <= now:
-        job = at(view.held, 0).job
+        job = job_at(view.held, 0)
         remove(view.held, 0)
         if view.jobs[job].recorded:
             _start_as_recorded(view, job)
@@ -156,7 +158,7 @@ def _schedule(view: SiteView) -> int:
 @compact
 def _run_passes(view: SiteView) -> None:
     settings, machine, now = view.settings, view.machine, view.machine.now
-    if now % settings.calc_period == 0 and size(view.running):
+    if now == machine.last_refresh and size(view.running):
         eligibility.note_change(view)
     if machine.has_asked and now >= machine.main_granted + settings.batch_sched_delay:
         machine.has_asked, machine.main_granted, machine.main_due = False, now, now
@@ -213,13 +215,13 @@ def _next_wake_up(view: SiteView) -> int:
         return int(min(wake_up, settings.begin))
     for position in range(size(view.suspended)):
         # A suspension may have left room for another job to resume, or for the victim itself.
-        if view.jobs[at(view.suspended, position).job].since == now:
+        if view.jobs[job_at(view.suspended, position)].since == now:
             return int(now + 1)
     if machine.has_asked:
         wake_up = min(wake_up, max(now + 1, machine.main_granted + settings.batch_sched_delay))
     if size(view.queue):
         if size(view.running):
-            wake_up = min(wake_up, _next_multiple(now, settings.calc_period))
+            wake_up = min(wake_up, machine.last_refresh + settings.calc_period)
         if settings.sched_interval and machine.full_pass_wanted:
             wake_up = min(wake_up, _next_multiple(now, settings.sched_interval))
         if settings.backfill and machine.backfill_wanted:

@@ -47,7 +47,8 @@ class SiteFutures:
         self._bounds = self._present + np.cumsum([0, *arrivals])
         self._state: Any = new_state(kinds, jobs, None, self._begin, explain=False)
         log: Any = self._state.truth.log
-        view = self._state.visible
+        view: Any = self._state.visible
+        view.settings["keeps_backlogs"] = False  # `priorities` reads every job's entry.
         self._submit, self._rows = log.submit.copy(), log.rows.copy()
         self._advance = calling(advance, self._state)
         # The further row waits for ever, so watching it stops the loop at the end of each instant.

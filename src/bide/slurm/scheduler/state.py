@@ -30,7 +30,7 @@ _LN_2 = 0.693  # as Slurm rounds it in its decay of usage
 _NEWEST = (99, 99)  # stands in for the version of a site that does not state it
 # At one instant an allocation can end an attempt, and a new one can be suspended and then ended.
 _ATTEMPTS_PER_INSTANT = 3
-_REMEMBERED = 1 << 22  # answers of will-run about single nodes, which take 100 MB at most
+_REMEMBERED = 1 << 22  # answers of will-run about single nodes, which take 50 MB at most
 
 
 class Steering(NamedTuple):
@@ -79,6 +79,10 @@ def new_state(
     steerer = idle_steerer()
     if isinstance(steering, BoundedSteering) and count:
         steerer, settings["steers"] = steerer_for(steering.on(site), kinds, jobs), True
+    backlogs = np.zeros(len(kinds.records), records.BACKLOG)
+    backlogs["leader"] = backlogs["row"] = backlogs["unexplained"] = NONE
+    groups = preempting_groups(site, kinds.preempts)
+    settings["keeps_backlogs"] = not len(groups) and _favours_age(steering)
     pool, tree = one(records.POOL), one(records.TREE)
     pool["free"] = tree["computed_at"] = NONE
     view = SiteView(
@@ -96,15 +100,22 @@ def new_state(
         coming=coming,
         edges=edges,
         preempts=kinds.preempts,
-        groups=preempting_groups(site, kinds.preempts),
+        groups=groups,
         queue=SortedQueue(np.zeros(2 * entries, records.ENTRY), one(SPAN)),
+        backlogs=backlogs,
         running=_job_list(2 * count),
         suspended=_job_list(count),
         configuring=_job_list(2 * count * saves_power),
         held=_job_list(2 * count),
         doomed=_job_list(count),
         not_accruing=_job_list(count),
-        readiness=np.zeros((needs, len(site.nodes)), records.READINESS),
+        readiness=records.Readiness(
+            rows=np.zeros(needs, records.READINESS),
+            known=np.zeros((needs, len(up)), np.int64),
+            times=np.zeros((needs, 64 * len(up)), np.int64),
+            jobs=np.zeros((needs, len(site.nodes)), np.int32),
+            changed_at=np.zeros(64 * len(up), np.int64),
+        ),
         nodes=hardware.nodes(),
         allocations=records.Allocations(
             free=hardware.total.copy(),
@@ -125,7 +136,10 @@ def new_state(
             *kinds.accounting.share_tree(first), usage_resets(site.priority, since, last), tree
         ),
         plan=records.Plan(
-            np.zeros(slices, np.int64), np.zeros((slices, len(up)), np.int64), one(records.PLAN)
+            begins=np.zeros(slices, np.int64),
+            unreserved=np.zeros((slices, len(up)), np.int64),
+            hoped_for=np.zeros_like(up),
+            state=one(records.PLAN),
         ),
         power=power,
         steerer=steerer,
@@ -144,6 +158,7 @@ def new_state(
             future=np.zeros_like(hardware.total),
             times=np.zeros(len(site.nodes), np.int64),
             entries=np.zeros(entries + 1, records.ENTRY),
+            passed=np.zeros(len(kinds.records), np.int32),
             victims=np.zeros(count, records.VICTIM),
         ),
     )
@@ -168,7 +183,7 @@ def _settings(
         "fair_share": fair_share,
         "decay": per_second**priority.calc_period,
         "dampening": priority.dampening,
-        "priorities_change": bool(age or fair_share or steering or sizes_change),
+        "keys_change": bool(age or fair_share or steering or sizes_change),
         "accrue_always": "accrue_always" in priority.flags,
         "fair_tree": "no_fair_tree" not in priority.flags,
         "max_tres": "max_tres" in priority.flags,
@@ -186,10 +201,18 @@ def _settings(
     if isinstance(steering, Steering):
         starve = NEVER if steering.starve is None else steering.starve
         values |= {"order": steering.order.site_address, "starve": starve, "zero": steering.zero}
+        values["keys_change"] = steering.order.changes or steering.starve is not None
     settings = one(records.SETTINGS)
     for name, value in values.items():
         settings[name] = value
     return settings
+
+
+def _favours_age(steering: AnySteering) -> bool:
+    """Return whether waiting can never put a job behind a younger one that asks for the same."""
+    if isinstance(steering, Steering):
+        return not (steering.order.changes and steering.order.own_key)
+    return steering is None
 
 
 def _job_list(capacity: int) -> SortedQueue:

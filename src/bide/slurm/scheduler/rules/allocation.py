@@ -78,7 +78,13 @@ def list_on_nodes(specs: Any, slots: Any, slot: int, job: int, end: int, sign: i
             spec.first_slot = following
         else:
             slots[before].later = following
-        spec.version, slot = spec.version + 1, own.next
+        slot = own.next
+
+
+@inlined
+def date_nodes(changed_at: Any, slots: Any, slot: int, date: int) -> None:
+    while slot != NONE:
+        changed_at[slots[slot].node], slot = date, slots[slot].next
 
 
 @inlined
@@ -97,6 +103,15 @@ def nodes_among(allocations: Allocations, slot: int, nodes: Bits) -> int:
         count += has(nodes, allocations.slots[slot].node)
         slot = allocations.slots[slot].next
     return count
+
+
+@inlined
+def folded_nodes(slots: Any, slot: int) -> int:
+    """Return the nodes of an allocation in one word, as `bitsets.folded` does for a set."""
+    bits = 0
+    while slot != NONE:
+        bits, slot = bits | 1 << (slots[slot].node & 63), slots[slot].next
+    return bits
 
 
 @inlined

@@ -1,7 +1,8 @@
 """Slurm's backfill pass. It starts each job that delays none before it, and reserves for the rest.
 
 The plan is thrown away after each pass, so only its effect on starts matters. The pass therefore
-looks ahead for an entry that could still start now, and ends when there is none.
+looks ahead for an entry that could still start now, and ends when there is none. It looks again
+only after a start, or after a reservation on the nodes that this entry would have taken.
 """
 
 from enum import IntEnum
@@ -10,7 +11,7 @@ from typing import Any
 from bide.batch.engine.rules.sorted_queue import at, size
 from bide.batch.engine.rules.view import NEVER, NO_JOB
 from bide.runtime.compiled import compact, inlined
-from bide.slurm.scheduler.rules import plan, queue
+from bide.slurm.scheduler.rules import backlog, plan, queue
 from bide.slurm.scheduler.rules.allocation import mark_chosen
 from bide.slurm.scheduler.rules.bitsets import intersect, shared
 from bide.slurm.scheduler.rules.limits import limit_on_jobs
@@ -53,19 +54,21 @@ def backfill_pass(view: SiteView) -> None:
     if in_full:
         view.jobs[watched].planned_start = NEVER
     tested, starts_left = 0, settings.bf_max_job_start or NEVER
-    ahead = tested_ahead = checked_version = 0
-    for position in range(size(view.queue)):
-        if tested >= settings.bf_max_job_test or not starts_left:
-            break
+    position, ahead, tested_ahead = -1, NONE, 0
+    while position + 1 < size(view.queue) and tested < settings.bf_max_job_test and starts_left:
+        position += 1
         if not _is_tried(view, at(view.queue, position)):
             continue
-        if not in_full and (ahead < position or checked_version != view.plan.state.version):
+        if not _is_within_depth(view, view.kinds[at(view.queue, position).kind]):
+            continue
+        if not in_full and (ahead < position or view.plan.state.hoped_until == NONE):
             if ahead <= position:
                 ahead, tested_ahead = position, tested
             ahead, tested_ahead = _look_ahead(view, ahead, tested_ahead)
             if ahead == NONE:
                 break
-            checked_version = view.plan.state.version
+        if backlog.leads(view, at(view.queue, position)):
+            ahead += backlog.bring_forward(view, at(view.queue, position).kind) <= ahead
         tests, starts = _backfill_entry(view, position, starts_left)
         tested, starts_left = tested + tests, starts_left - starts
     queue.drop_spent_entries(view)
@@ -94,13 +97,17 @@ def _look_ahead(view: SiteView, position: int, tested: int) -> tuple[int, int]:
     counts = not _has_depth_caps(view.settings)
     while position < size(view.queue) and tested < view.settings.bf_max_job_test:
         entry = at(view.queue, position)
-        if _is_tried(view, entry):
-            kind = view.kinds[entry.kind]
+        kind = view.kinds[entry.kind]
+        if _is_tried(view, entry) and (counts or _is_within_depth(view, kind)):
             if kind.blocked_in != view.machine.passes:
                 if _might_start(view, entry.kind):
+                    mark_chosen(view.nodes, view.plan.hoped_for)
+                    view.plan.state.hoped_until = view.machine.now + kind.planned_limit
                     return position, tested
                 kind.blocked_in = view.machine.passes
             tested += counts
+            if counts and backlog.leads(view, entry):
+                backlog.bring_forward(view, entry.kind)
         position += 1
     return NONE, tested
 
@@ -141,7 +148,8 @@ def _backfill_entry(view: SiteView, position: int, starts_left: int) -> tuple[in
         may_reserve = False
     partition = view.partitions[kind.partition]
     tests = starts = reserved = 0
-    while starts < starts_left and _is_tried(view, entry) and _count_depth(view, kind):
+    while starts < starts_left and _is_tried(view, entry) and _is_within_depth(view, kind):
+        _count_depth(view, kind)
         has_place = not 0 < settings.bf_job_part_count_reserve <= partition.reserved
         result = _start_or_reserve(view, position, may_reserve and has_place)
         tests += 1
@@ -151,7 +159,7 @@ def _backfill_entry(view: SiteView, position: int, starts_left: int) -> tuple[in
             break
         view.plan.state.version += 1
         if result == _Result.STARTED:
-            starts += 1
+            starts, view.plan.state.hoped_until = starts + 1, NONE
             continue
         partition.reserved, reserved = partition.reserved + 1, reserved + 1
         details = view.jobs[entry.job]
@@ -165,8 +173,8 @@ def _backfill_entry(view: SiteView, position: int, starts_left: int) -> tuple[in
 
 
 @inlined
-def _count_depth(view: SiteView, kind: Any) -> bool:
-    """Count a job under bf_max_job_user and its kin. Return False if one of them is reached."""
+def _is_within_depth(view: SiteView, kind: Any) -> bool:
+    """Return False if the pass has reached bf_max_job_user or one of its kin for this job."""
     settings = view.settings
     if not _has_depth_caps(settings):
         return True
@@ -183,9 +191,13 @@ def _count_depth(view: SiteView, kind: Any) -> bool:
             depth.counted_in, depth.jobs = view.machine.passes, 0
         if 0 < caps[group] <= depth.jobs:
             return False
-    for group in range(len(caps)):
-        view.depths[kind.depth_groups[group]].jobs += 1
     return True
+
+
+@inlined
+def _count_depth(view: SiteView, kind: Any) -> None:
+    for group in range(len(kind.depth_groups) * _has_depth_caps(view.settings)):
+        view.depths[kind.depth_groups[group]].jobs += 1
 
 
 @inlined
@@ -207,7 +219,7 @@ def _start_or_reserve(view: SiteView, position: int, may_reserve: bool) -> int:
 def _search_plan(view: SiteView, position: int, may_reserve: bool) -> int:
     """Try now, and then each later time at which the plan has more nodes for the job."""
     entry, settings, now = at(view.queue, position), view.settings, view.machine.now
-    job, kind = entry.job, view.kinds[entry.kind]
+    job, kind = queue.job_at(view.queue, position), view.kinds[entry.kind]
     usable, chosen = view.scratch.usable, view.scratch.available
     priority, window_end = queue.priority_of(view, job, kind), now + settings.bf_window
     time = now

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
@@ -34,6 +35,30 @@ def bits_in(_: Any, word: Any) -> Any:
         return builder.ctpop(values[0])
 
     return types.int64(types.int64), emit
+
+
+@inlined
+def at_most(values: NDArray[np.int64], word: int, limit: int) -> int:
+    """Return this word of the set of the nodes whose values are at most `limit`."""
+    values[64 * word + 63]  # This is the bounds check when tests turn those on.
+    return int(_compare_64(values, word, limit))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _compare_64(_: Any, values: Any, word: Any, limit: Any) -> Any:
+    """Compare 64 values as one vector, which LLVM splits into those that the processor has."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        number = ir.IntType(64)
+        vector, zeros = ir.VectorType(number, 64), ir.VectorType(ir.IntType(32), 64)(None)
+        data = context.make_array(values)(context, builder, arguments[0]).data
+        first = builder.gep(data, [builder.mul(arguments[1], number(64))])
+        loaded = builder.load(builder.bitcast(first, vector.as_pointer()), align=8)
+        limits = builder.insert_element(vector(None), arguments[2], number(0))
+        limits = builder.shuffle_vector(limits, limits, zeros)
+        return builder.bitcast(builder.icmp_signed("<=", loaded, limits), number)
+
+    return types.int64(values, types.int64, types.int64), emit
 
 
 @inlined
@@ -79,6 +104,23 @@ def shared(first: Bits, second: Bits) -> int:
     for word in range(len(first)):
         count += bits_in(first[word] & second[word])
     return count
+
+
+@inlined
+def equal(first: Bits, second: Bits) -> bool:
+    word = 0
+    while word < len(first) and first[word] == second[word]:
+        word += 1
+    return word == len(first)
+
+
+@inlined
+def folded(nodes: Bits) -> int:
+    """Lay the words of a set over each other. Sets whose results share no bit share no node."""
+    bits = 0
+    for word in range(len(nodes)):
+        bits |= nodes[word]
+    return bits
 
 
 @inlined

@@ -3,6 +3,7 @@
 from bide.batch.engine.rules.sorted_queue import at, insert, remove, size
 from bide.batch.engine.rules.view import NEVER
 from bide.runtime.compiled import compact, inlined
+from bide.slurm.scheduler.rules import backlog
 from bide.slurm.scheduler.rules.limits import count_accruing, may_accrue
 from bide.slurm.scheduler.rules.queue import enqueue
 from bide.slurm.scheduler.rules.reservations import own_reservation
@@ -78,7 +79,8 @@ def make_eligible(view: SiteView, job: int) -> None:
     details.accrues_from = details.submit if settings.accrue_always else details.eligible
     if view.kinds[details.first_kind].accrual_limited:
         details.accrues_from, view.machine.accrual_wanted = NEVER, True
-    enqueue(view, job)
+    if not backlog.join(view, job):
+        enqueue(view, job)
     if settings.steers:
         view.steerer.counts.is_settled = False
     request_pass(view)

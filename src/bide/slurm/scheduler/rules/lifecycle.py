@@ -15,7 +15,7 @@ from bide.runtime.references import loaded
 from bide.slurm.scheduler.rules import allocation, eligibility, limits, power, reasons, site_factors
 from bide.slurm.scheduler.rules.bitsets import assign
 from bide.slurm.scheduler.rules.fair_share import bill
-from bide.slurm.scheduler.rules.queue import eligible_since, hand_on, priority_of
+from bide.slurm.scheduler.rules.queue import eligible_since, hand_on, job_at, priority_of
 from bide.slurm.scheduler.rules.view import (
     CPUS,
     FIRST_GPU,
@@ -51,7 +51,7 @@ def limit_on_draft(view: SiteView, kind: Any, slot: int) -> int:
 def start_entry(view: SiteView, position: int, started_by: int) -> int:
     """Start an entry's job on the chosen nodes. Return the limit that stops it, or Reason.NONE."""
     entry = at(view.queue, position)
-    job, kind = entry.job, view.kinds[entry.kind]
+    job, kind = job_at(view.queue, position), view.kinds[entry.kind]
     slot = draft(view, kind, view.allocations.free)
     reason = limit_on_draft(view, kind, slot)
     if reason:
@@ -135,8 +135,8 @@ def end(view: SiteView, job: int, outcome: int) -> None:
         details.status, machine.ended = Status.ENDED.value, machine.ended + 1
         eligibility.pass_gates(view, job, eligibility.ENDED)
         if view.settings.steers:
-            row, run = job + 0, machine.now - details.start  # The sum widens it to 64 bits.
-            site_factors.note_end(loaded(view.steerer), row, machine.now, run)
+            run = machine.now - details.start
+            site_factors.note_end(loaded(view.steerer), job, machine.now, run)
     eligibility.note_change(view)
     if view.settings.defer:
         machine.has_asked = True
@@ -157,7 +157,7 @@ def resume_jobs(view: SiteView) -> None:
     """Resume each suspended job whose CPUs are no longer in use, in order of their rows."""
     position, now = 0, view.machine.now
     while position < size(view.suspended):
-        job = at(view.suspended, position).job
+        job = job_at(view.suspended, position)
         details = view.jobs[job]
         if not _has_room_to_resume(view, details.slot):
             position += 1
@@ -216,10 +216,13 @@ def _count(view: SiteView, job: int, kind: Any, sign: int) -> None:
     expected_end = details.start + kind.limit
     slots = view.allocations.slots
     allocation.list_on_nodes(view.nodes.specs, slots, details.slot, job, expected_end, sign)
+    view.machine.node_changes += 1
+    allocation.date_nodes(view.readiness.changed_at, slots, details.slot, view.machine.node_changes)
     if sign > 0:
         has_one_node = details.slot != NONE and slots[details.slot].next == NONE
         node = slots[details.slot].node if has_one_node else NONE
-        insert(view.running, float(expected_end), job, node, 0)
+        folded = allocation.folded_nodes(slots, details.slot)
+        insert(view.running, float(expected_end), job, node, folded)
     else:
         _withdraw(view.running, expected_end, job)
     _tally_job(view, details, kind)

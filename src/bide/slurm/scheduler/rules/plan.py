@@ -8,8 +8,17 @@ from typing import Any
 import numpy as np
 
 from bide.batch.engine.rules.view import NEVER
-from bide.runtime.compiled import compact, inlined
-from bide.slurm.scheduler.rules.bitsets import Bits, assign, bits_in, fill, shared, subtract, within
+from bide.runtime.compiled import inlined, move_within, outlined
+from bide.slurm.scheduler.rules.bitsets import (
+    Bits,
+    assign,
+    bits_in,
+    equal,
+    fill,
+    shared,
+    subtract,
+    within,
+)
 from bide.slurm.scheduler.rules.view import NONE, Plan
 
 
@@ -21,7 +30,7 @@ def clear(plan: Plan, begin: int, end: int) -> None:
     fill(plan.unreserved[0], -1)
 
 
-@compact
+@outlined
 def find_room(
     plan: Plan, time: int, kind: Any, wanted: Bits, usable: Bits, goes_on: bool
 ) -> tuple[int, int]:
@@ -34,7 +43,7 @@ def find_room(
     """
     begins, unreserved, slices = plan.begins, plan.unreserved, plan.state.slices
     first = _slice_at(plan, time)
-    stop, hopeless = first, NONE
+    stop, hopeless = min(_slice_at(plan, time + kind.planned_limit) + 1, slices), NONE
     while True:
         while stop < slices and begins[stop] <= time + kind.planned_limit:
             stop += 1
@@ -45,19 +54,31 @@ def find_room(
         if first > hopeless:
             # Going backwards finds the last slice from which too few nodes are left. No later try
             # that begins by then can succeed.
-            assign(usable, wanted)
-            index, left = stop, shared(wanted, wanted)
-            while index > first and left >= kind.fewest_nodes:
-                index, left = index - 1, 0
-                for word in range(len(usable)):
-                    usable[word] &= unreserved[np.uint64(index), word]
-                    left += bits_in(usable[word])
+            index, left = _narrow(unreserved, first, stop, kind.fewest_nodes, wanted, usable)
             if left >= kind.fewest_nodes:
                 return time, later
             hopeless = index
         if later == NEVER or not goes_on:
             return NEVER, later
         time, first = later, following
+
+
+@inlined
+def _narrow(
+    unreserved: Any, first: int, stop: int, fewest: int, wanted: Bits, usable: Bits
+) -> tuple[int, int]:
+    """Go back from `stop`, and keep in `usable` the wanted nodes that each slice leaves.
+
+    End at `first` or when too few are left, and return that slice and their number.
+    """
+    assign(usable, wanted)
+    index, left = stop, shared(wanted, wanted)
+    while index > first and left >= fewest:
+        index, left = index - 1, 0
+        for word in range(len(usable)):
+            usable[word] &= unreserved[np.uint64(index), word]
+            left += bits_in(usable[word])
+    return index, left
 
 
 @inlined
@@ -79,17 +100,18 @@ def is_reserved(plan: Plan, begin: int, end: int, nodes: Bits) -> bool:
     return False
 
 
-@compact
+@outlined
 def reserve(plan: Plan, begin: int, end: int, nodes: Bits) -> None:
     first = _split_at(plan, begin)
     stop = _split_at(plan, end)
     for index in range(first, stop):
         subtract(plan.unreserved[index], nodes)
     for index in range(min(stop, plan.state.slices - 1), max(first, 1) - 1, -1):
-        before, after = plan.unreserved[index - 1], plan.unreserved[index]
-        if within(before, after) and within(after, before):
+        if equal(plan.unreserved[index - 1], plan.unreserved[index]):
             _remove_slice(plan, index)
     plan.state.version += 1
+    if begin <= plan.state.hoped_until and shared(nodes, plan.hoped_for):
+        plan.state.hoped_until = NONE
 
 
 @inlined
@@ -98,7 +120,7 @@ def _slice_at(plan: Plan, time: int) -> int:
     begins, low, count = plan.begins, 0, plan.state.slices
     while count > 0:
         half = count >> 1
-        low += (count - half) * (begins[low + half + 1] <= time)
+        low += (count - half) * (begins[np.uint64(low + half + 1)] <= time)
         count = half
     return low
 
@@ -106,23 +128,27 @@ def _slice_at(plan: Plan, time: int) -> int:
 @inlined
 def _split_at(plan: Plan, time: int) -> int:
     """Return the slice that begins at `time`, making it if need be. Past the end, there is none."""
-    state, index = plan.state, 0
+    state = plan.state
     if time >= state.end:
         return int(state.slices)
-    while plan.begins[index] < time:
-        index += 1
+    index = _slice_at(plan, time)
+    index += plan.begins[index] < time
     if plan.begins[index] > time:
-        for moved in range(state.slices, index - 1, -1):
-            plan.begins[moved + 1] = plan.begins[moved]
-            assign(plan.unreserved[moved], plan.unreserved[moved - 1])
+        _shift(plan, index - 1, 1)
         plan.begins[index] = time
         state.slices, state.made = state.slices + 1, state.made + 1
-    return index
+    return int(index)
 
 
 @inlined
 def _remove_slice(plan: Plan, index: int) -> None:
-    for moved in range(index, plan.state.slices):
-        plan.begins[moved] = plan.begins[moved + 1]
-        assign(plan.unreserved[moved], plan.unreserved[moved + 1])
+    _shift(plan, index + 1, -1)
     plan.state.slices -= 1
+
+
+@inlined
+def _shift(plan: Plan, first: int, by: int) -> None:
+    """Move the slices from this one on, and the plan's end, by one place."""
+    count, words = plan.state.slices + 1 - first, plan.unreserved.shape[1]
+    move_within(plan.begins, first, count, by)
+    move_within(plan.unreserved, first * words, count * words, by * words)

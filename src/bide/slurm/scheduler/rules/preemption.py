@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from bide.batch.engine.rules.sorted_queue import at, insert, size
+from bide.batch.engine.rules.sorted_queue import insert, size
 from bide.batch.engine.rules.view import NEVER
 from bide.runtime.compiled import compact, inlined
 from bide.slurm.scheduler.rules import lifecycle
 from bide.slurm.scheduler.rules.allocation import mark_chosen, nodes_among
 from bide.slurm.scheduler.rules.bitsets import Bits, assign, has, lowest_bit
 from bide.slurm.scheduler.rules.eligibility import note_change
+from bide.slurm.scheduler.rules.queue import job_at
 from bide.slurm.scheduler.rules.selection import select
 from bide.slurm.scheduler.rules.view import CPUS, NONE, Preemption, SiteView, Status
 
@@ -55,7 +56,7 @@ def fits_by_preempting(view: SiteView, kind: Any, priority: int, usable: Bits) -
     """Choose nodes as if all that the job may preempt were gone, and leave that in `future`."""
     _copy_free(view, usable)
     for position in range(size(view.running)):
-        job = at(view.running, position).job
+        job = job_at(view.running, position)
         if can_preempt(view, kind, priority, job):
             _set_aside(view, job, usable)
     return select(view.nodes, view.scratch.future, kind, usable)
@@ -147,7 +148,7 @@ def _set_aside(view: SiteView, job: int, usable: Bits) -> None:
 def _list_candidates(view: SiteView, kind: Any, priority: int, usable: Bits) -> int:
     victims, count = view.scratch.victims, 0
     for position in range(size(view.running)):
-        job = at(view.running, position).job
+        job = job_at(view.running, position)
         slot = view.jobs[job].slot
         if can_preempt(view, kind, priority, job) and nodes_among(view.allocations, slot, usable):
             victims[count].job, victims[count].order, count = job, job, count + 1

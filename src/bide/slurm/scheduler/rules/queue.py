@@ -1,13 +1,15 @@
 """Priorities, and the queue that is sorted by them.
 
-The queue has one entry for each eligible job in each of its partitions. The alike tasks of an array
-share their entries. Priorities stand still between refreshes, and are computed only for a pass
-that might start a job.
+The queue has one entry for each eligible job in each of its partitions, unless the job is in a
+backlog. The alike tasks of an array share their entries. Priorities stand still between refreshes,
+and are computed only for a pass that might start a job.
 """
 
 import math
 import sys
 from typing import Any
+
+import numpy as np
 
 from bide.batch.engine.rules.queue_order import BadKeyError, call_order
 from bide.batch.engine.rules.sorted_queue import SortedQueue, at, make_room, size
@@ -20,19 +22,21 @@ _HIGHEST_PRIORITY = 2**32 - 1
 _ROUNDING_MARGIN = 1e-6  # keeps a sum that should be whole from being truncated to one less
 _STARVED = -math.inf
 _LOWEST_KEY = -sys.float_info.max
+_NEARBY = 16  # An entry that has moved up by at most this many places is sorted by insertion.
 
 
 @inlined
-def last_refresh(view: SiteView) -> int:
-    return int(view.machine.now - view.machine.now % view.settings.calc_period)
+def job_at(jobs: SortedQueue, position: int) -> int:
+    """Return an entry's job in 64 bits. With 32, Numba would compile each callee a second time."""
+    return int(np.int64(at(jobs, position).job))
 
 
 @inlined
 def priority_of(view: SiteView, job: int, kind: Any) -> int:
     """Return the job's priority as of the last refresh. The factors must be up to date."""
-    settings = view.settings
-    age = min(max(last_refresh(view) - view.jobs[job].accrues_from, 0) / settings.max_age, 1.0)
-    is_new = view.jobs[job].eligible >= last_refresh(view)
+    settings, refresh = view.settings, view.machine.last_refresh
+    age = min(max(refresh - view.jobs[job].accrues_from, 0) / settings.max_age, 1.0)
+    is_new = view.jobs[job].eligible >= refresh
     total = (kind.first_priority if is_new else kind.fixed_priority) + settings.age * age
     total += settings.fair_share * view.shares.associations[kind.association].factor
     if settings.steers:
@@ -63,32 +67,50 @@ def may_hold_back_others(view: SiteView, job: int, kind: Any) -> bool:
     return bool(view.machine.now - eligible_since(view, job) >= view.settings.bf_min_age_reserve)
 
 
-@compact
+@inlined
 def enqueue(view: SiteView, job: int) -> None:
-    queue, details = view.queue, view.jobs[job]
+    details = view.jobs[job]
     for kind in range(details.first_kind, details.first_kind + details.kinds):
-        entry = view.scratch.entries[0]
-        entry.job, entry.kind, entry.submit = job, kind, details.submit
-        entry.lift, entry.rank, entry.reason = 0, view.kinds[kind].rank, Reason.NONE.value
-        position = size(queue)
-        if not _is_stale(view):
-            entry.key = _key(view, entry)
-            position = _place_of(queue, entry)
-        make_room(queue, position)
-        queue.entries[queue.span.first + position] = entry
+        add_entry(view, new_entry(view, job, kind), not _is_stale(view))
+
+
+@inlined
+def new_entry(view: SiteView, job: int, kind: int) -> Any:
+    """Return an entry that has no key yet. The next call overwrites it."""
+    entry, details = view.scratch.entries[0], view.jobs[job]
+    entry.job, entry.row, entry.submit = job, job + details.tasks - 1, details.submit
+    entry.kind, entry.rank = kind, view.kinds[kind].rank
+    entry.lift, entry.reason = 0, Reason.NONE.value
+    asked = view.kinds[kind]
+    is_free = asked.first_charge == asked.stop_charge and asked.reservation == NONE
+    entry.only_partition = asked.partition if is_free and details.array == NONE else NONE
+    return entry
+
+
+@compact
+def add_entry(view: SiteView, entry: Any, in_order: bool) -> int:
+    """Put an entry at its sorted place, or else at the end. Return its position."""
+    queue, position = view.queue, size(view.queue)
+    if in_order:
+        entry.key = key_of(view, entry)
+        position = _place_of(queue, entry)
+    make_room(queue, position)
+    queue.entries[queue.span.first + position] = entry
+    view.machine.last_spent += position <= view.machine.last_spent
+    return position
 
 
 @compact
 def sort_queue(view: SiteView) -> None:
     """Bring the priorities up to the last refresh."""
+    if view.settings.fair_share:
+        refresh_factors(view.shares, view.settings, view.machine.last_refresh)
     if _is_stale(view):
-        view.machine.sorted_at = last_refresh(view)
-        if view.settings.fair_share:
-            refresh_factors(view.shares, view.settings, last_refresh(view))
+        view.machine.sorted_at = view.machine.last_refresh
         first = view.queue.span.first
         entries = view.queue.entries[first : first + size(view.queue)]
         for entry in entries:
-            entry.lift, entry.key = 0, _key(view, entry)
+            entry.lift, entry.key = 0, key_of(view, entry)
         _merge_sort(entries, view.scratch.entries)
         if len(view.groups):
             _lift_preemptors(view, entries)
@@ -106,6 +128,8 @@ def hand_on(view: SiteView, position: int, successor: int) -> None:
             at(queue, place).job, left = successor, left - 1
             if successor == NO_JOB:
                 view.machine.last_spent = max(view.machine.last_spent, place)
+                if view.backlogs[at(queue, place).kind].row == job:
+                    view.backlogs[at(queue, place).kind].row = NONE
         place += 1
 
 
@@ -126,7 +150,7 @@ def drop_spent_entries(view: SiteView) -> None:
 def _is_stale(view: SiteView) -> bool:
     if len(view.groups):  # The order then depends on which jobs are waiting.
         return True
-    return bool(view.settings.priorities_change and view.machine.sorted_at != last_refresh(view))
+    return bool(view.settings.keys_change and view.machine.sorted_at != view.machine.last_refresh)
 
 
 @inlined
@@ -154,11 +178,11 @@ def _lift_preemptors(view: SiteView, entries: Any) -> None:
 
 
 @compact
-def _key(view: SiteView, entry: Any) -> float:
+def key_of(view: SiteView, entry: Any) -> float:
     settings, kind = view.settings, view.kinds[entry.kind]
     if not settings.order:
         return -float(priority_of(view, entry.job, kind))
-    wait = max(last_refresh(view) - view.jobs[entry.job].eligible, 0)
+    wait = max(view.machine.last_refresh - view.jobs[entry.job].eligible, 0)
     if wait >= settings.starve:
         return _STARVED
     asked = view.limits.asked[entry.kind]
@@ -181,7 +205,7 @@ def _key(view: SiteView, entry: Any) -> float:
 
 
 @inlined
-def _precedes(first: Any, second: Any) -> bool:
+def precedes(first: Any, second: Any) -> bool:
     if first.lift != second.lift:
         return bool(first.lift < second.lift)
     if first.rank != second.rank:
@@ -190,7 +214,7 @@ def _precedes(first: Any, second: Any) -> bool:
         return bool(first.key < second.key)
     if first.submit != second.submit:
         return bool(first.submit < second.submit)
-    return (first.job, first.kind) < (second.job, second.kind)
+    return (first.row, first.kind) < (second.row, second.kind)
 
 
 @inlined
@@ -198,7 +222,7 @@ def _place_of(queue: SortedQueue, entry: Any) -> int:
     low, high = 0, size(queue)
     while low < high:
         middle = (low + high) >> 1
-        if _precedes(at(queue, middle), entry):
+        if precedes(at(queue, middle), entry):
             low = middle + 1
         else:
             high = middle
@@ -208,7 +232,7 @@ def _place_of(queue: SortedQueue, entry: Any) -> int:
 @compact
 def _merge_sort(entries: Any, spare: Any) -> None:
     """Merge neighbouring sorted runs until one is left. A queue that is in order costs one scan."""
-    merged = True
+    merged = _lengthen_runs(entries, spare)
     while merged:
         first, merged = 0, False
         while first < len(entries):
@@ -221,7 +245,7 @@ def _merge_sort(entries: Any, spare: Any) -> None:
             left, right = 0, middle
             while left < middle - first:
                 target = first + left + right - middle
-                if right < stop and _precedes(entries[right], spare[left]):
+                if right < stop and precedes(entries[right], spare[left]):
                     entries[target], right = entries[right], right + 1
                 else:
                     entries[target], left = spare[left], left + 1
@@ -229,8 +253,25 @@ def _merge_sort(entries: Any, spare: Any) -> None:
 
 
 @inlined
+def _lengthen_runs(entries: Any, spare: Any) -> bool:
+    """Mend the many small changes that come from rounding. Return whether several runs are left."""
+    first = 0
+    for index in range(1, len(entries)):
+        if precedes(entries[index - 1], entries[index]):
+            continue
+        if index - first > _NEARBY and precedes(entries[index], entries[index - _NEARBY]):
+            first = index
+            continue
+        spare[0], hole = entries[index], index
+        while hole > first and precedes(spare[0], entries[hole - 1]):
+            entries[hole], hole = entries[hole - 1], hole - 1
+        entries[hole] = spare[0]
+    return first > 0
+
+
+@inlined
 def _end_of_run(entries: Any, first: int) -> int:
     stop = first + 1
-    while stop < len(entries) and _precedes(entries[stop - 1], entries[stop]):
+    while stop < len(entries) and precedes(entries[stop - 1], entries[stop]):
         stop += 1
     return stop

@@ -1,8 +1,10 @@
 """Sums how long a job has been pending for each reason, to name the main one when it starts."""
 
+from typing import Any
+
 from bide.runtime.compiled import compact, inlined
 from bide.slurm.scheduler.rules.queue import eligible_since
-from bide.slurm.scheduler.rules.view import Reason, SiteView
+from bide.slurm.scheduler.rules.view import NONE, Reason, SiteView
 
 
 @compact
@@ -16,13 +18,44 @@ def note_reason(view: SiteView, job: int, reason: int) -> None:
         details.counted_from = details.reason_since = eligible
         for index in range(len(details.waited)):
             details.waited[index] = 0
-    if details.reason >= Reason.PRIORITY:
-        index = min(details.reason, Reason.LIMIT.value) - Reason.PRIORITY.value
-        details.waited[index] += min(view.machine.now - details.reason_since, 2**30)
-        details.reason_since = view.machine.now
+    _change_reason(details, reason, view.machine.now)
+
+
+@inlined
+def _change_reason(waiting: Any, reason: int, now: int) -> None:
+    """`waiting` is a job or a backlog."""
+    if waiting.reason >= Reason.PRIORITY:
+        index = min(waiting.reason, Reason.LIMIT.value) - Reason.PRIORITY.value
+        waiting.waited[index] += min(now - waiting.reason_since, 2**30)
+        waiting.reason_since = now
     if reason >= Reason.LIMIT:
-        details.last_limit = reason
-    details.reason = reason
+        waiting.last_limit = reason
+    waiting.reason = reason
+
+
+@inlined
+def note_backlog_reason(view: SiteView, backlog: Any, reason: int) -> None:
+    """Note one reason for all the jobs of a backlog. Only the new ones need a visit."""
+    if reason == backlog.reason and backlog.unexplained == NONE:
+        return
+    _change_reason(backlog, reason, view.machine.now)
+    backlog.reason_since = view.machine.now
+    while backlog.unexplained != NONE:
+        details = view.jobs[backlog.unexplained]
+        for _ in range(2):  # The second call counts the time since the job became eligible.
+            note_reason(view, backlog.unexplained, reason)
+        for index in range(len(details.waited)):
+            details.waited[index] -= backlog.waited[index]
+        details.reason, backlog.unexplained = NONE, details.next_alike
+
+
+@inlined
+def leave_backlog(details: Any, backlog: Any) -> None:
+    """Give a job the reasons that were noted for its backlog."""
+    details.reason, details.reason_since = backlog.reason, backlog.reason_since
+    details.last_limit = backlog.last_limit
+    for index in range(len(details.waited)):
+        details.waited[index] += backlog.waited[index]
 
 
 @inlined

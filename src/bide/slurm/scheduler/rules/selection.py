@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bide.runtime.compiled import compact, inlined
+from bide.runtime.compiled import compact, inlined, outlined
 from bide.slurm.scheduler.rules.bitsets import Bits, has, lowest_bit, within
 from bide.slurm.scheduler.rules.view import CPUS, MEMORY, NONE, Nodes
 
@@ -17,15 +17,18 @@ _HEAVIER_THAN_ANY = 2 * ASLEEP
 @inlined
 def offer(spec: Any, free: Any, node: int, kind: Any) -> int:
     """Return how many CPUs a node can give to a job, or 0 if it lacks anything that it needs."""
-    cpus: int = free[node, CPUS]
+    free = free[np.uint64(node)]  # With an unsigned index, Numba does not test for a negative one.
+    cpus: int = free[CPUS]
     if cpus < (spec.cpus if kind.exclusive else kind.least_cpus):
         return 0
     if kind.cpu_cap != NONE:
-        cpus = min(cpus, free[node, kind.cpu_cap])
+        cpus = min(cpus, free[kind.cpu_cap])
     if kind.mem_per_cpu:
-        if cpus * kind.mem_per_cpu > free[node, MEMORY]:
-            cpus = free[node, MEMORY] // kind.mem_per_cpu
-    elif memory_for(spec, kind, 0) > min(free[node, MEMORY], spec.memory):
+        if cpus * kind.mem_per_cpu > free[MEMORY]:
+            if kind.least_cpus * kind.mem_per_cpu > free[MEMORY]:
+                return 0
+            cpus = free[MEMORY] // kind.mem_per_cpu
+    elif memory_for(spec, kind, 0) > min(free[MEMORY], spec.memory):
         return 0
     if spec.unit > 1:
         cpus -= _remainder(cpus, spec.unit)
@@ -34,7 +37,7 @@ def offer(spec: Any, free: Any, node: int, kind: Any) -> int:
     if kind.gpus:
         gpus = 0
         for column in range(kind.first_gpu, kind.stop_gpu):
-            gpus += free[node, column]
+            gpus += free[column]
         if gpus < kind.gpus:
             return 0
     if kind.cpus_per_node:
@@ -65,6 +68,8 @@ def select(nodes: Nodes, free: Any, kind: Any, usable: Bits) -> bool:
         return False
     need, candidates, specs = nodes.need, nodes.candidates, nodes.specs
     need.chosen, need.nodes, need.cpus = 0, kind.nodes, kind.cpus
+    if kind.max_nodes == 1 and kind.required == NONE and not kind.least_loaded:
+        return _select_one(nodes, free, kind, usable)
     count = total = heaviest = 0
     lightest = _HEAVIER_THAN_ANY
     for word in range(len(usable)):
@@ -101,10 +106,44 @@ def select(nodes: Nodes, free: Any, kind: Any, usable: Bits) -> bool:
     return _is_met(need)
 
 
+@outlined
+def _select_one(nodes: Nodes, free: Any, kind: Any, usable: Bits) -> bool:
+    """Choose as `_take_best_runs` does for a job of one node, without listing the candidates.
+
+    Every candidate suffices, so the job gets the tightest node of the lightest and smallest run.
+    """
+    specs, lightest = nodes.specs, _HEAVIER_THAN_ANY
+    best = best_cpus = best_total = last = NONE
+    tightest = least = total = NONE  # of the present run
+    for word in range(len(usable)):
+        bits = usable[word]
+        while bits:
+            node = 64 * word + lowest_bit(bits)
+            bits &= bits - 1
+            weight = _weight(nodes, kind, node)
+            cpus = offer(specs[np.uint64(node)], free, node, kind) if weight <= lightest else 0
+            if not cpus:
+                continue
+            if weight < lightest:
+                lightest, best, tightest, least, total = weight, NONE, node, cpus, 0
+            elif node != last + 1:
+                if best == NONE or total < best_total:
+                    best, best_cpus, best_total = tightest, least, total
+                tightest, least, total = node, cpus, 0
+            elif cpus < least:
+                tightest, least = node, cpus
+            total, last = total + cpus, node
+    if best == NONE or total < best_total:
+        best, best_cpus = tightest, least
+    if best != NONE:
+        _take(nodes, kind, best, best_cpus)
+    return best != NONE
+
+
 @inlined
 def _weight(nodes: Nodes, kind: Any, node: int) -> int:
     is_last_resort = kind.preferred != NONE and not has(nodes.sets[kind.preferred], node)
-    return int(nodes.specs[node].weight + _ABOVE_ALL_WEIGHTS * is_last_resort)
+    return int(nodes.specs[np.uint64(node)].weight + _ABOVE_ALL_WEIGHTS * is_last_resort)
 
 
 @compact

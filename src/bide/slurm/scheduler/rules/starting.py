@@ -8,7 +8,7 @@ from bide.slurm.scheduler.rules import limits, preemption
 from bide.slurm.scheduler.rules.allocation import discard
 from bide.slurm.scheduler.rules.bitsets import Bits, intersect, shared
 from bide.slurm.scheduler.rules.lifecycle import draft, limit_on_draft, start_entry
-from bide.slurm.scheduler.rules.queue import priority_of
+from bide.slurm.scheduler.rules.queue import job_at, priority_of
 from bide.slurm.scheduler.rules.selection import select
 from bide.slurm.scheduler.rules.view import Reason, SiteView
 
@@ -17,16 +17,20 @@ from bide.slurm.scheduler.rules.view import Reason, SiteView
 def sure_limit(view: SiteView, index: int) -> int:
     """Return a limit on resources that stops a kind on any nodes, or Reason.NONE.
 
-    Limits only tighten during a pass, so one that is found holds until the pass ends.
+    Limits only tighten during a pass, so one that is found holds until the pass ends. If none
+    is found, that holds until the next start.
     """
     kind = view.kinds[index]
     if kind.checked_in == view.machine.passes:
         return int(kind.limit_reason)
-    if kind.first_charge == kind.stop_charge:
+    moment = view.machine.passes + view.machine.node_changes
+    if kind.first_charge == kind.stop_charge or kind.allowed_at == moment:
         return Reason.NONE.value
     reason = limits.limit_on_tres(view.limits, kind, view.limits.asked[index], 0, view.machine.now)
     if reason:
         kind.checked_in, kind.limit_reason = view.machine.passes, reason
+    else:
+        kind.allowed_at = moment
     return reason
 
 
@@ -53,7 +57,7 @@ def fits_now(view: SiteView, kind: Any, usable: Bits) -> bool:
 def try_to_start(view: SiteView, position: int, usable: Bits, started_by: int) -> int:
     """Start an entry's job, preempting if need be. Return why it must wait, or Reason.NONE."""
     entry = at(view.queue, position)
-    job, kind, victims = entry.job, view.kinds[entry.kind], 0
+    job, kind, victims = job_at(view.queue, position), view.kinds[entry.kind], 0
     if not fits_now(view, kind, usable):
         reason = limit_on_request(view, entry.kind)
         if reason:

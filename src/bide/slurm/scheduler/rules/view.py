@@ -92,7 +92,8 @@ SETTINGS = record(
     starve="i8",
     zero="i8",  # the time that the order counts submissions from
     steers="?",  # whether bounded steering adds a SiteFactor to each priority
-    priorities_change="?",
+    keys_change="?",  # whether a refresh can change the order of the queue
+    keeps_backlogs="?",
     accrue_always="?",
     fair_tree="?",
     max_tres="?",
@@ -113,11 +114,14 @@ MACHINE = record(
     main_due="i8",  # when the next pass to `default_queue_depth` runs
     main_granted="i8",  # when the timer last granted a request for such a pass
     scheduled_at="i8",  # the last instant whose passes have run
+    last_refresh="i8",  # of priorities
     sorted_at="i8",  # the refresh whose priorities the queue is sorted by
     next_edge="i8",
     passes="i8",  # numbers the passes, so that marks need no clearing
     last_spent="i8",  # the last position of the queue that is left without a job, or NONE
+    passed="i8",  # the kinds in `Scratch.passed`
     links="i8",
+    node_changes="i8",  # counts the starts and ends, to date `Readiness.changed_at`
     attempts="i8",  # the attempts in `History.attempts`
     shares="i8",  # the rows in use of `History.amounts`
     sleeps="i8",  # those in `History.sleeps`
@@ -138,7 +142,6 @@ NODE = record(
     outages="i8",  # how many hold it now
     busy_cpus="i8",  # those of jobs that run, as opposed to jobs that are suspended
     first_slot="i8",  # its slots are linked in order of their jobs' expected ends
-    version="i8",  # changes whenever those slots do
     freed_at="i8",  # scratch for will-run
 )
 
@@ -190,6 +193,7 @@ KIND = record(
     billing="f8",  # of the least that it takes
     usage_factor="f8",
     checked_in="i8",  # the last pass in which a limit stopped it, and `limit_reason` says which
+    allowed_at="i8",  # the sum of `passes` and `node_changes` when no limit last stopped it
     blocked_in="i8",  # the last backfill pass in which it was found unable to start
     unplanned_in="i8",  # the last version of the plan in which it found no place
     limit_reason="i4",
@@ -218,6 +222,7 @@ JOB = record(
     preempted_at="i8",  # when it last preempted others
     planned_in="i8",  # the last backfill pass in which it reserved nodes
     planned_start="i8",
+    slot="i8",  # the first of its allocation
     priority="i8",  # as it was at the start
     billing="f8",
     reason_since="i8",
@@ -228,25 +233,52 @@ JOB = record(
     kind="i4",  # the one that it runs as
     array="i4",
     tasks="i4",  # the alike tasks in the rows from this one on, which share one queue entry
+    next_alike="i4",  # the next job in its backlog
     waits_for="i4",  # the dependencies that are not yet met
-    slot="i4",  # the first of its allocation
     recorded_nodes="i4",
-    reason="i4",
+    reason="i4",  # or NONE while it has the reason of its backlog
     last_limit="i4",
     status="i1",
     started_by="i1",
     recorded="?",  # whether it starts as recorded, before the replay begins
     has_started="?",
     holds_accrual="?",
+    may_join_backlog="?",
 )
 
-ENTRY = record(key="f8", submit="i8", lift="i8", rank="i4", job="i4", kind="i4", reason="i4")
+ENTRY = record(
+    key="f8",
+    submit="i8",
+    lift="i8",
+    rank="i4",
+    row="i4",  # of its job or its last task, which breaks ties even after all have started
+    job="i4",
+    kind="i4",
+    reason="i4",
+    only_partition="i4",  # its partition if no limit, throttle or reservation concerns it, or NONE
+)
+BACKLOG = record(
+    leader="i4",  # the `row` of the entry that it waits behind, or NONE if it is empty
+    first="i4",
+    last="i4",
+    unexplained="i4",  # the first job that has joined since reasons were last noted, or NONE
+    # The entry that the next job would follow, or NONE in `row`.
+    key="f8",
+    submit="i8",
+    row="i4",
+    passed_for="i4",  # the reason for which the present main pass has passed over it
+    # These run on for ever. A job in the backlog has the difference from them in its `waited`.
+    waited="4i8",
+    reason_since="i8",
+    reason="i4",
+    last_limit="i4",
+)
 PARTITION = record(node_set="i8", blocked_in="i8", depth="i8", reserved="i8")
 # A QOS, under preempt/qos. `depth` is the longest chain of others that preempt down to it.
 GROUP = record(depth="i8", first="i8", ahead_of="i8")
 ARRAY = record(throttle="i8", running="i8", opened="i8")  # `opened`: when it last left its cap
 GATE = record(open_jobs="i4", first_link="i4")  # jobs that others wait for to start, or to end
-LINK = record(job="i4", next="i4")
+LINK = record(job="i8", next="i8")
 DEPTH = record(counted_in="i8", jobs="i8")
 RESERVATION = record(
     begin="i8", end="i8", name="i8", node_set="i8", blocked_in="i8", overrides="?"
@@ -263,7 +295,7 @@ SLOT = record(
     next="i4",  # the job's next slot
     later="i4",  # the node's next slot
 )
-READINESS = record(time="i8", job="i8", version="i4", need="i4")  # after that job has ended
+READINESS = record(need="i8", checked_at="i8")
 POOL = record(used="i8", free="i8")
 VICTIM = record(job="i8", order="i8")
 CHARGE = record(
@@ -290,7 +322,13 @@ ASSOCIATION = record(
 )
 TREE = record(computed_at="i8", next_reset="i8")
 SLEEP = record(node="i8", begin="i8", end="i8")  # from powering down until the boot begins
-PLAN = record(slices="i8", made="i8", end="i8", version="i8")
+PLAN = record(
+    slices="i8",
+    made="i8",
+    end="i8",
+    version="i8",
+    hoped_until="i8",  # when a job on `Plan.hoped_for` would end, or NONE once it is in doubt
+)
 ATTEMPT = record(
     row="i8",
     eligible="i8",
@@ -360,7 +398,18 @@ class Plan(NamedTuple):
 
     begins: Any
     unreserved: Any
+    hoped_for: Bits  # nodes on which a job further back in the queue might start now
     state: Any
+
+
+class Readiness(NamedTuple):
+    """When each node will first be of use to a job, in a row for each of some `node_need`."""
+
+    rows: Any
+    known: Any  # the set of the nodes whose answers held at the row's `checked_at`
+    times: Any  # Like `changed_at`, a row has 64 values for each word of a set.
+    jobs: Any  # the job whose end that is
+    changed_at: Any  # when a job last started or ended on each node
 
 
 class Power(NamedTuple):
@@ -387,6 +436,7 @@ class Scratch(NamedTuple):
     future: Any  # like `Allocations.free`, after some jobs have ended
     times: Any
     entries: Any
+    passed: Any  # the kinds whose backlogs the main pass has passed over
     victims: Any
 
 
@@ -407,13 +457,15 @@ class SiteView(NamedTuple):
     preempts: Any  # whether a job in the row's group may preempt one in the column's
     groups: Any  # empty unless the queue puts preemptors ahead of those that they could preempt
     queue: SortedQueue  # of `ENTRY`
-    running: SortedQueue  # by expected end, suspended jobs too; `procs` is a job's only node
+    backlogs: Any  # one for each kind
+    # By expected end, suspended jobs too. `procs` is a job's only node, `length` its folded nodes.
+    running: SortedQueue
     suspended: SortedQueue
     configuring: SortedQueue  # by the time at which their nodes are up
     held: SortedQueue  # by the time at which they become eligible
     doomed: SortedQueue  # by the end of their grace time
     not_accruing: SortedQueue
-    readiness: Any  # what will-run knows of each node, in a row for each of some `node_need`
+    readiness: Readiness
     nodes: Nodes
     allocations: Allocations
     limits: Limits

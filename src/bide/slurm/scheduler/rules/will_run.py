@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from bide.batch.engine.rules.sorted_queue import at, search, size
+from bide.batch.engine.rules.sorted_queue import at, size
 from bide.batch.engine.rules.view import NEVER
 from bide.runtime.compiled import compact, inlined
 from bide.slurm.scheduler.rules.allocation import nodes_among
-from bide.slurm.scheduler.rules.bitsets import Bits, has, lowest_bit
+from bide.slurm.scheduler.rules.bitsets import Bits, at_most, bits_in, fill, folded, has, lowest_bit
 from bide.slurm.scheduler.rules.preemption import can_preempt, freed_columns
+from bide.slurm.scheduler.rules.queue import job_at
 from bide.slurm.scheduler.rules.selection import offer, select
 from bide.slurm.scheduler.rules.starting import fits_now
 from bide.slurm.scheduler.rules.view import NONE, SiteView
@@ -38,16 +39,20 @@ def will_run(view: SiteView, kind: Any, priority: int, usable: Bits, until: int)
         if kind.preempts and _fits_after(view, kind, priority, usable, _NOW, NONE):
             return int(now)
     # Under select/linear each job is a batch, so the earlier ones have no effect on the later.
-    position = search(running, float(ready), NONE, size(running)) if settings.linear else 0
+    position = _ended_by(view, ready - 1) if settings.linear else 0
     position = _next_released(view, kind, priority, usable, position)
     if position == size(running):
         return NEVER
-    base, reach = _end_at(view, position), _FIRST_REACH
+    base = _end_at(view, position)
     base += _FIRST_REACH - base % _FIRST_REACH
+    # Where a batch ends depends only on its reach, so those that end too early are skipped.
+    reach = _last_reach_below(ready - base, settings.bf_window_linear)
     while position < size(running) and _end_at(view, position) <= until:
         if not settings.linear:
             position = _last_of_batch(view, kind, priority, usable, position, base + reach)
-        end, job = _end_at(view, position), at(running, position).job
+        end, job = _end_at(view, position), job_at(running, position)
+        if end > until and not settings.starts_on_own_nodes:
+            break
         if end >= ready and _fits_after(view, kind, priority, usable, end, job):
             if settings.starts_on_own_nodes:
                 end = _last_end_on_chosen_nodes(view)
@@ -65,6 +70,17 @@ def _end_at(view: SiteView, position: int) -> int:
 
 
 @inlined
+def _ended_by(view: SiteView, time: int) -> int:
+    """Count the running jobs that are expected to have ended by this time."""
+    low, count = 0, size(view.running)
+    while count > 0:
+        half = count >> 1
+        low += (count - half) * (at(view.running, low + half).key <= float(time))
+        count = half
+    return low
+
+
+@inlined
 def _is_released(view: SiteView, kind: Any, priority: int, usable: Bits, position: int) -> bool:
     """Return whether a running job holds a usable node, and would not be preempted anyway."""
     entry = at(view.running, position)
@@ -77,8 +93,10 @@ def _is_released(view: SiteView, kind: Any, priority: int, usable: Bits, positio
 
 @compact
 def _next_released(view: SiteView, kind: Any, priority: int, usable: Bits, position: int) -> int:
-    while position < size(view.running):
-        if _is_released(view, kind, priority, usable, position):
+    running, bits = view.running, folded(usable)
+    while position < size(running):
+        may_share = at(running, position).length & bits
+        if may_share and _is_released(view, kind, priority, usable, position):
             break
         position += 1
     return position
@@ -90,13 +108,24 @@ def _last_of_batch(
 ) -> int:
     """Return the first released job that a job past the reach follows, or else the last one."""
     count = size(view.running)
-    within_reach = max(first, search(view.running, float(reached + 1), NONE, count) - 1)
+    within_reach = max(first, _ended_by(view, reached) - 1)
     last = _next_released(view, kind, priority, usable, within_reach)
     if last == count:
         last = within_reach
         while not _is_released(view, kind, priority, usable, last):
             last -= 1
     return last
+
+
+@inlined
+def _last_reach_below(needed: int, step: int) -> int:
+    """Return the longest reach that is shorter than `needed`, or else the first reach."""
+    reach = _FIRST_REACH
+    if step:
+        return reach + step * max(0, (needed - reach - 1) // step)
+    while 2 * reach < needed:
+        reach *= 2
+    return reach
 
 
 @inlined
@@ -112,25 +141,59 @@ def _next_reach(reach: int, needed: int, step: int) -> int:
 
 @inlined
 def _ready_by(view: SiteView, kind: Any, priority: int, usable: Bits, until: int) -> int:
-    """Return when enough usable nodes can first serve the job, or NEVER if that is past `until`.
+    """Return when enough usable nodes can first serve the job, or NEVER if that is past `until`."""
+    row = _recall(view, kind)
+    known, times = view.readiness.known[row], view.readiness.times[row]
+    in_time, count = view.scratch.trial, 0
+    for word in range(len(usable)):
+        if usable[word] & ~known[word]:
+            _learn(view, kind, priority, row, word, usable[word] & ~known[word])
+        in_time[word] = usable[word] and usable[word] & at_most(times, word, until)
+        count += bits_in(in_time[word])
+    if count < kind.fewest_nodes:
+        return NEVER
+    listed, count, first = view.scratch.times, 0, NEVER
+    for word in range(len(in_time)):
+        bits = in_time[word]
+        while bits:
+            # With an unsigned index, Numba leaves out its test for a negative one.
+            time = listed[np.uint64(count)] = times[np.uint64(64 * word + lowest_bit(bits))]
+            bits, count, first = bits & (bits - 1), count + 1, min(first, time)
+    return first if kind.fewest_nodes == 1 else _nth_lowest(listed, count, kind.fewest_nodes - 1)
+
+
+@inlined
+def _row_of(view: SiteView, kind: Any) -> int:
+    rows = len(view.readiness.rows)
+    return int(kind.node_need if kind.node_need < rows else kind.node_need % rows)
+
+
+@inlined
+def _recall(view: SiteView, kind: Any) -> int:
+    """Return the job's row of `readiness`, after forgetting the answers that no longer hold.
 
     A node's answer holds for all kinds of one `node_need`, until a job starts or ends on it.
     """
-    need, specs, times = kind.node_need, view.nodes.specs, view.scratch.times
-    known, count = view.readiness[need % len(view.readiness)], 0
-    for word in range(len(usable)):
-        bits = usable[word]
-        while bits:
-            node = 64 * word + lowest_bit(bits)
-            bits &= bits - 1
-            # With an unsigned index, Numba leaves out its test for a negative one.
-            answer, version = known[np.uint64(node)], specs[np.uint64(node)].version
-            if answer.version != version or answer.need != need:
-                answer.version, answer.need = version, NONE if kind.preempts else need
-                answer.time, answer.job = _ready_time(view, kind, priority, node)
-            times[np.uint64(count)] = answer.time
-            count += answer.time <= until
-    return _nth_lowest(times, count, kind.fewest_nodes - 1) if count >= kind.fewest_nodes else NEVER
+    row = _row_of(view, kind)
+    state, known = view.readiness.rows[row], view.readiness.known[row]
+    if state.need != kind.node_need or kind.preempts:
+        fill(known, 0)
+    elif state.checked_at != view.machine.node_changes:
+        for word in range(len(known)):
+            known[word] &= at_most(view.readiness.changed_at, word, state.checked_at)
+    state.need, state.checked_at = kind.node_need, view.machine.node_changes
+    return row
+
+
+@compact
+def _learn(view: SiteView, kind: Any, priority: int, row: int, word: int, bits: int) -> None:
+    readiness = view.readiness
+    readiness.known[row, word] |= bits
+    while bits:
+        node = 64 * word + lowest_bit(bits)
+        bits &= bits - 1
+        time, job = _ready_time(view, kind, priority, node)
+        readiness.times[row, node], readiness.jobs[row, node] = time, job
 
 
 @inlined
@@ -149,7 +212,7 @@ def _nth_lowest(values: Any, count: int, place: int) -> int:
         count, place = kept, place if sign > 0 else place - lower - equal
 
 
-@compact
+@inlined
 def _ready_time(view: SiteView, kind: Any, priority: int, node: int) -> tuple[int, int]:
     """Return the end after which a node first has an offer for the job, and whose end it is."""
     spec, slots, time, job = view.nodes.specs[node], view.allocations.slots, _NOW, NONE
@@ -166,24 +229,23 @@ def _ready_time(view: SiteView, kind: Any, priority: int, node: int) -> tuple[in
 @compact
 def _fits_after(view: SiteView, kind: Any, priority: int, usable: Bits, end: int, job: int) -> bool:
     """Choose among the usable nodes as they will be when this job and all before it have ended."""
-    known, ready = view.readiness[kind.node_need % len(view.readiness)], view.scratch.trial
-    count = 0
+    row, ready, count = _row_of(view, kind), view.scratch.trial, 0
+    times = view.readiness.times[row]
     for word in range(len(usable)):
-        bits, kept = usable[word], 0
-        while bits:
+        bits = ready[word] = usable[word] and usable[word] & at_most(times, word, end)
+        bits = bits and bits & ~at_most(times, word, end - 1)
+        while bits:  # These are ready at the same second, but perhaps only after a later job.
             bit = lowest_bit(bits)
             bits &= bits - 1
-            answer = known[np.uint64(64 * word + bit)]
-            is_ready = (answer.time < end) | ((answer.time == end) & (answer.job <= job))
-            kept, count = kept | (int(is_ready) << bit), count + is_ready
-        ready[word] = kept
+            ready[word] ^= int(view.readiness.jobs[row, 64 * word + bit] > job) << bit
+        count += bits_in(ready[word])
     if count < kind.fewest_nodes:
         return False
     if kind.exclusive and not kind.preempts:  # A node that is ready for it is empty.
         fits = select(view.nodes, view.nodes.total, kind, ready)
         for index in range(view.nodes.need.chosen):
             node = view.nodes.chosen[index].node
-            view.nodes.specs[node].freed_at = known[node].time
+            view.nodes.specs[node].freed_at = times[node]
         return fits
     slots = view.allocations.slots
     for word in range(len(ready)):

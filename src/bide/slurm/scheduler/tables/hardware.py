@@ -47,7 +47,7 @@ class Hardware:
         unit = site.select.unit
         self.specs["unit"] = [_cpus_in(node, unit) for node in site.nodes]
         self.specs["grain"] = [_cpus_in(node, unit.replace("cpu", "core")) for node in site.nodes]
-        self.specs["first_slot"], self.specs["version"] = NONE, 1
+        self.specs["first_slot"] = NONE
         self.specs["outages"] = ~self.in_service
         self.total = np.zeros((len(site.nodes), self.stop_gpu + len(capped)), np.int64)
         self.total[:, CPUS] = self.specs["cpus"]

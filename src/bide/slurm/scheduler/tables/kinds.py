@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from bide.batch.engine.rules.view import NEVER
 from bide.common.units import MINUTE
 from bide.runtime.compiled import kernel
+from bide.runtime.references import pass_by_reference, referred
 from bide.slurm.scheduler.rules.selection import select
 from bide.slurm.scheduler.rules.view import FIRST_GPU, KIND, NONE, Nodes, Tres
 from bide.slurm.scheduler.tables.accounting import Accounting, Standing
@@ -291,7 +292,11 @@ class Kinds:
         return self._choices[name].to_numpy()
 
 
+pass_by_reference(Nodes)  # as in a replay, so that `select` is compiled only once
+
+
 @kernel
-def _fit_on_empty_nodes(nodes: Nodes, kinds: Any, fits: Any) -> None:
+def _fit_on_empty_nodes(machine: Nodes, kinds: Any, fits: Any) -> None:
+    nodes = referred(machine)
     for index in range(len(kinds)):
         fits[index] = select(nodes, nodes.total, kinds[index], nodes.sets[kinds[index].node_set])

@@ -25,6 +25,7 @@ ROW = record(
     recorded_nodes="i4",
     recorded="?",
     follows="?",  # whether it is an array's task that is just like the row before
+    may_join_backlog="?",
 )
 
 
@@ -36,7 +37,7 @@ def site_log(jobs: pl.DataFrame, kinds: Kinds, begin: int | None) -> SiteLog:
     rows["hold"], throttle = jobs["hold"], jobs["throttle"].to_numpy()
     rows["throttle"] = np.where(throttle > 0, throttle, NEVER)
     rows["array"] = np.where(jobs["array"].is_null(), NONE, distinct(jobs, "array")[1])
-    rows["recorded_nodes"] = NONE
+    rows["recorded_nodes"], rows["may_join_backlog"] = NONE, _may_join_backlog(rows, kinds)
     if begin is not None and "started" in jobs:
         _mark_recorded(rows, jobs, kinds, begin)
 
@@ -55,6 +56,14 @@ def site_log(jobs: pl.DataFrame, kinds: Kinds, begin: int | None) -> SiteLog:
     rows["stop_gate"] = np.cumsum(counts)
     rows["first_gate"] = rows["stop_gate"] - counts
     return SiteLog(submit, run, rows, gates)
+
+
+def _may_join_backlog(rows: Any, kinds: Kinds) -> Any:
+    """Return which jobs have one entry, no throttle, and a priority that never falls with age."""
+    records = kinds.records
+    ages = ~records["accrual_limited"] & (records["first_priority"] <= records["fixed_priority"])
+    throttled = np.unique(rows["array"][rows["throttle"] != NEVER])
+    return ages[rows["first_kind"]] & (rows["kinds"] == 1) & ~np.isin(rows["array"], throttled)
 
 
 def _mark_recorded(rows: Any, jobs: pl.DataFrame, kinds: Kinds, begin: int) -> None:
