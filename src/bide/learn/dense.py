@@ -58,8 +58,19 @@ def forward(network: Dense, inputs: Floats) -> None:
         outputs = units[unit : unit + width]
         for j in range(width):
             outputs[j] = weights[np.uint64(biases + j)]
-        for i in range(len(values)):
-            value = values[i] if layer == 1 else max(values[i], np.float32(0))
+        floor = np.float32(-np.inf if layer == 1 else 0)
+        # Four inputs go in one sweep over the outputs. Their terms are still added in order.
+        whole = len(values) - len(values) % 4
+        for i in range(0, whole, 4):
+            a, b = max(values[i], floor), max(values[i + 1], floor)
+            c, d = max(values[i + 2], floor), max(values[i + 3], floor)
+            for j in range(width):
+                at = weight + i * width + j
+                total = outputs[j] + a * weights[np.uint64(at)] + b * weights[np.uint64(at + width)]
+                total += c * weights[np.uint64(at + 2 * width)]
+                outputs[j] = total + d * weights[np.uint64(at + 3 * width)]
+        for i in range(whole, len(values)):
+            value = max(values[i], floor)
             for j in range(width):
                 outputs[j] += value * weights[np.uint64(weight + i * width + j)]
         values, weight, unit = outputs, biases + width, unit + width
