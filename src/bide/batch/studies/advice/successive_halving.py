@@ -37,7 +37,7 @@ _MIN_NEW_COPIES = 2  # a standard deviation needs two
 # A copy has half of the workload's jobs, within these bounds: enough to build up a queue, and few
 # enough to replay quickly. Policies with many reservations replay at least ten times as slowly.
 _MIN_JOBS, _MAX_JOBS, _MAX_JOBS_WITH_RESERVATIONS = 4000, 15_000, 6000
-_WORK_PER_EFFORT = 0.1  # This is ten times what ordinary logs need. See `effort.py` for the unit.
+_WORK_PER_EFFORT = 0.1  # Ordinary logs need an eighth of this. See `effort.py` for the unit.
 _WORK_PER_REPLAY = 2.0  # A default candidate that needs more for one copy is left out.
 _REPLAYS_PER_BATCH = 100  # The work is checked between batches, since threads end in any order.
 _MARGIN = {"max_wait": 1.5, "mean_wait": 0.5}
@@ -106,7 +106,7 @@ class SuccessiveHalving:
         budget, spent, done = effort * _WORK_PER_EFFORT / _ROUNDS, 0.0, 0
 
         def report(step: str, share: float) -> None:
-            self.progress(step, (turn + min(max(share, spent / budget), 1)) / _ROUNDS)
+            self.progress(step, (turn + min(max(share, spent / budget), 0.99)) / _ROUNDS)
 
         step = SharedStep("Choosing", count * len(everyone), report)
         while done < count and (spent < budget or done < _MIN_NEW_COPIES):
