@@ -52,7 +52,7 @@ PartitionName=all Nodes=ALL Default=YES OverSubscribe=EXCLUSIVE
 TASKS = (2_000, 20_000, 200_000)
 NODES, CPUS, USERS = 64, 16, 20  # of the site that runs the arrays
 TASKS_PER_JOB, BACKGROUND_LOAD = 10, 0.3
-LEAST_SECONDS = 1  # A short replay is repeated for this long, and its best time counts.
+LEAST_SECONDS = 1  # A short replay is repeated for this long, and its mean time counts.
 
 
 class ArrayCase(NamedTuple):
@@ -171,7 +171,7 @@ def array_seconds(case: ArrayCase, tasks: int) -> float:
         began = time.thread_time()
         simulator.run()
         times.append(time.thread_time() - began)
-    return min(times)
+    return sum(times) / len(times)
 
 
 def array_rows() -> Iterator[list[str]]:
