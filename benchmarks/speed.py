@@ -39,7 +39,7 @@ def against_reference(log: bide.Workload, policy: str) -> tuple[str, str, str]:
     def plain_python() -> None:
         starts[:] = [job.start for job in reference.replay(rows, log.procs, *policy.split(":"))]
 
-    slow, fast = best_of(2, plain_python), engine_seconds(log, policy)
+    slow, fast = best_of(1, plain_python), engine_seconds(log, policy)
     if starts != bide.replay(log, policy)["start"].to_list():
         raise SystemExit(f"{policy} differs from the reference on {log.name}")
     return f"{slow:.2f} s", f"{1000 * fast:.1f} ms", f"{slow / fast:.0f}×"
