@@ -94,6 +94,7 @@ def run_site_advice(
         caveat(f"No change is advised, so {out} was not written.")
     elif out is not None:
         told = [*view.answer(found), *view.cautions(found), *(e.text for e in view.steps(found))]
+        told.append(view.ABOUT_THE_FOLDER)
         write_deployment(out, found.deployed, told, workload.name)
         steered = found.deployments[found.worth_doing[-1]["scenario"]]
         if steered.change != found.deployed.change:

@@ -68,7 +68,7 @@ def advise(
         if json:
             terminal.show_json(**view.document(found, settings), **jobs.site_json(workload))
         else:
-            written = wrote(None if found.reasons else out, page.report, page.charts)
+            written = wrote(out if found.worth_doing else None, page.report, page.charts)
             terminal.show([*view.lines(found), *written])
         return
     on_site.require_unused()

@@ -171,3 +171,16 @@ def test_describe_cuts_a_long_host_list(cli, tmp_path):
     site = replace(SITE, nodes=(*NODES, *racks), partitions=(*SITE.partitions, Partition("p", ())))
     folder = site_folder(tmp_path / "site", site=site)
     assert "rack10-1,rack11-1,rack12-1,rack13-1,r... " in cli("describe", folder).out
+
+
+def test_a_folder_of_collected_files_is_told_the_command_that_works(cli, tmp_path):
+    folder = site_folder(tmp_path / "site")
+    (folder / "site.toml").unlink()
+    ran = cli("diagnose", folder)
+    assert ran.refused(f"as in: {folder}/jobs.txt --site {folder}")
+    assert "Export it again" not in ran.err
+
+
+def test_naming_slurm_conf_warns_of_the_listings_beside_it(grove):
+    with pytest.warns(Caveat, match=r"does not read assoc\.txt, .*qos\.txt.* beside it"):
+        bide.read(grove / "jobs.txt", site=grove / "slurm.conf")

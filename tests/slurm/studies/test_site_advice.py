@@ -281,3 +281,17 @@ def test_steering_that_is_too_slow_to_judge_is_left_out(busy, advised, monkeypat
     assert found["recommended"] == "settings"
     assert [row["steer"] for row in found["results"]] == [None] * 3
     assert any("add --agents ranker" in each for each in found["cautions"])
+
+
+def test_a_day_without_advice_writes_nothing_and_asks_for_a_longer_log(cli, tmp_path):
+    folder, out = FIXTURES / "slurm-days" / "condo", tmp_path / "out"
+    flags = ["--site", folder, "--effort", 1, "--deployable", "--out", out]
+    ran = cli("advise", folder / "jobs.txt.gz", *flags)
+    said = " ".join(ran.out.split())
+    assert said.startswith("Keep your settings")
+    assert "a log of several weeks" in said
+    assert "Wrote" not in said and not out.exists()
+
+
+def test_the_steps_say_which_files_are_not_for_slurm(advised):
+    assert "do not run them" in (advised[1] / "deploy" / "steps.txt").read_text()

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import bide
+from bide.slurm.views.scenarios import wait_heading
 from tests.browser import printed_pages, show
 from tests.slurm.grove import site_folder
 from tests.slurm.planted import write_planted
@@ -183,3 +184,20 @@ def test_the_summary_of_a_crowded_report_prints_on_one_page(cli, busy, tmp_path,
     sheet = tmp_path / "sheet.html"
     sheet.write_text(page.read_text() + "<style>body > section { display: none }</style>")
     assert printed_pages(sheet) == 1 < printed_pages(page)
+
+
+def test_limits_that_the_files_lack_are_told_straight_after_the_answer(cli, tmp_path):
+    day = Path(__file__).parents[2] / "fixtures/slurm-days/condo"
+    folder = shutil.copytree(day, tmp_path / "files")
+    asked = ["whatif", folder / "jobs.txt.gz", "--site", folder, "--load", 1.1, "--replays", 1]
+    assert "files lack" not in cli(*asked).out
+    (folder / "assoc.txt").unlink()
+    top = " ".join(cli(*asked).out.split("\n\n")[0].split())
+    assert "lack its associations, so today's site was replayed without their limits" in top
+
+
+@pytest.mark.parametrize(
+    ("waits", "unit", "seconds"), [([72, 7200], "minutes", 60), ([72, 36_000], "hours", 3600)]
+)
+def test_a_table_of_short_waits_is_in_minutes(waits, unit, seconds):
+    assert wait_heading("qos", waits) == (f"mean wait in {unit},\nby QOS", seconds)

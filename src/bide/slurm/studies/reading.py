@@ -1,6 +1,7 @@
 """Reads a log together with its site, which is given beside it or is the folder that holds it."""
 
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,6 +17,7 @@ from bide.io.sources import PathLike
 from bide.io.tables.spelling import Spelling
 from bide.io.tables.text import is_frame
 from bide.slurm.site.folder import is_site_folder, read_manifest
+from bide.slurm.site.formats.files import usual_files
 from bide.slurm.site.hostlist import HostListError
 from bide.slurm.site.model import Site
 from bide.slurm.site.reading import read_site
@@ -52,11 +54,19 @@ def hinting_at_site(log: Any) -> Iterator[None]:
     except InputError as error:
         for path in [] if is_frame(log) else listed(log):
             if any(os.path.isfile(f"{path}/{name}") for name in _SIGNS_OF_A_SITE):  # noqa: PTH113
-                raise InputError(
-                    f"{path} has Slurm's files but no site.toml. To use it as a site, name the "
-                    f"file that has the jobs, and then --site. It was read as a log: {error}"
-                ) from None
+                raise InputError(_how_to_give(Path(path), str(error))) from None
         raise
+
+
+def _how_to_give(folder: Path, error: str) -> str:
+    """Say how to give a folder as the site. Add `error` unless it is about a site's own file."""
+    jobs = min(folder.glob("jobs.*"), default="jobs.txt")
+    example = shlex.join([str(jobs), "--site", str(folder)])
+    is_of_the_site = any(f"{each.name}:" in error for each in usual_files(folder))
+    return (
+        f"{folder} has Slurm's files but no site.toml. Name the file that has the jobs, and then "
+        f"--site, as in: {example}" + f"\nIt was read as a log: {error}" * (not is_of_the_site)
+    )
 
 
 def read_on_site(
@@ -112,6 +122,7 @@ def sources_of(
         require_sound_site(site)
     elif site is not None:
         _require_log_apart(log, site)
+        _warn_of_listings_beside(Path(site))
     manifests = {each: read_manifest(each) for each in [*folders, *site_folders([site])]}
     for folder, manifest in manifests.items():
         for sentence in manifest.missing:
@@ -126,6 +137,16 @@ def sources_of(
         replace(spelling, timezone=timezone),
         any(each.generated for each in manifests.values()),
     )
+
+
+def _warn_of_listings_beside(site: Path) -> None:
+    """Warn if the site is one file, and the listings of the site that lie beside it go unread."""
+    beside = usual_files(site.parent) if os.path.isfile(site) else []  # noqa: PTH113
+    if unread := [each.name for each in beside if each != site and ".conf" not in each.suffixes]:
+        caveat(
+            f"--site names one file, so bide does not read {', '.join(unread)} beside it. "
+            f"To read the whole folder, write --site {shlex.quote(str(site.parent))}/"
+        )
 
 
 def _require_log_apart(log: Any, site: PathLike) -> None:

@@ -43,6 +43,11 @@ STEERING_TERMS = plain(
     "'bound' to a job's priority, and all of that once the job has waited as long as 'starve'.",
     "dim",
 )
+ABOUT_THE_FOLDER = (
+    "Of the files that bide wrote, install only job_submit.lua, if there is one. The slurm.conf "
+    "has only the settings that bide reads. change.txt and undo.txt are for 'bide whatif "
+    "--change', so do not run them or paste them into slurm.conf."
+)
 _WAITS = {"mean_wait": "mean wait", "p90_wait": "p90 wait", "max_wait": "longest wait"}
 
 
@@ -106,11 +111,17 @@ def _what_to_do(found: SiteAdviceResult) -> str:
 
 def cautions(found: SiteAdviceResult) -> Iterator[str]:
     today, site = found.row(TODAY), found.compared.workload.site
+    yield from parts.missing_limits(site)
     for row in found.answers:
         if broken := [each for each in row["limits"] if not each["holds"]]:
             more = f" {counted(len(broken) - 1, 'other limit')} broke too." * (len(broken) > 1)
             yield f"With {row['scenario']}, a limit breaks: {_limit(_tightest(broken))}.{more}"
         yield from (f"With {row['scenario']}: {each}" for each in parts.lost_jobs(row, today))
+    if not found.reasons and not found.compared.intervals_over:
+        yield (
+            "The second half has under five days, so this answer holds for those jobs alone. "
+            "Run it again on a log of several weeks or more."
+        )
     if not found.answers:
         return
     if found.choice.no_steering:
@@ -122,8 +133,6 @@ def cautions(found: SiteAdviceResult) -> Iterator[str]:
             "For up to 5% of your jobs, the new PriorityWeightJobSize may give more priority than "
             "--priority-bound allows, and so outweigh fair share and QOS."
         )
-    if not found.compared.intervals_over:
-        yield "The second half has under five days, so the ranges hold for those jobs alone."
     if found.deployed.change and (
         found.compared.workload.notes.inferred or "settings" in site.assumed
     ):

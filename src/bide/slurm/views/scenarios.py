@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from bide.batch.studies.fidelity import Fidelity
 from bide.batch.views.comparison import site_lines
 from bide.batch.views.fidelity import match_tables, trust
-from bide.common.units import HOUR, counted, round_duration
+from bide.common.units import HOUR, MINUTE, counted, round_duration
 from bide.render.page import Section
 from bide.render.parts import (
     Line,
@@ -22,6 +22,8 @@ from bide.render.parts import (
     ratio_of,
     table,
 )
+from bide.slurm.site.model import Site
+from bide.slurm.site.reading import INFERRED
 from bide.slurm.studies.scenarios import Compared
 from bide.slurm.studies.scenarios.editing import in_words
 from bide.slurm.studies.scenarios.groups import NOTICED_SECONDS, NOTICED_SHARE
@@ -29,6 +31,7 @@ from bide.slurm.studies.scenarios.groups import NOTICED_SECONDS, NOTICED_SHARE
 # What fits on one printed sheet, beside the answer and how far to trust it.
 ON_SHEET_SCENARIOS, ON_SHEET_PARTITIONS, ON_SHEET_DIFF, ON_SHEET_WIDTH = 3, 7, 8, 105
 _UNSEEN = 0.005  # A smaller change would be shown as 0%.
+_LONG_WAIT = 10 * HOUR  # A table of shorter waits is easier to read in minutes.
 _NAMED_LOSERS, _MOST_OWNERS = 3, 20
 _WAITS = {
     "mean_wait": "mean\nwait",
@@ -36,6 +39,7 @@ _WAITS = {
     "p90_wait": "nine in ten\nstart within",
     "max_wait": "longest\nwait",
 }
+_LISTINGS = {"QOS": "sacctmgr -P show qos", "associations": "sacctmgr -P show assoc tree"}
 _STYLES = {"-": "code red", "+": "code green"}
 
 
@@ -84,7 +88,7 @@ def waits_table(results: Sequence[Row]) -> Table:
 
 
 def by_partition(results: Sequence[Row], most: int | None = None) -> Iterator[Part]:
-    """Yield the mean waits in hours, before and after, of the jobs that are in each today."""
+    """Yield the mean waits, before and after, of the jobs that are in each today."""
     labels = [row["scenario"] for row in results]
     yield from by_group("partition", labels, [row["by_partition"] for row in results], most)
     new = [
@@ -102,15 +106,16 @@ def by_partition(results: Sequence[Row], most: int | None = None) -> Iterator[Pa
 def by_group(
     by: str, labels: Sequence[str], groups: Sequence[Sequence[Row]], most: int | None = None
 ) -> Iterator[Part]:
-    """Yield a table of mean waits in hours. `groups` has the same groups for each scenario."""
-    headers = [f"mean wait in hours,\nby {by.replace('qos', 'QOS')}", "jobs", labels[0]]
+    """Yield a table of mean waits. `groups` has the same groups for each scenario."""
+    title, unit = wait_heading(by, (row["mean_wait"] for rows in groups for row in rows[:most]))
+    headers = [title, "jobs", labels[0]]
     headers += [each for label in labels[1:] for each in (label, "")]
     body = []
     for today, *others in list(zip(*groups, strict=True))[:most]:
         cells: list[object] = [today.get("group", today.get(by)), f"{today['jobs']:,}"]
-        cells.append(_hours(today["mean_wait"]))
+        cells.append(number(today["mean_wait"] / unit))
         for row in others:
-            cells += [_hours(row["mean_wait"]), _group_change(row)]
+            cells += [number(row["mean_wait"] / unit), _group_change(row)]
         body.append(cells)
     yield table(headers, body, squeeze=True)
     if len(body) < len(groups[0]):
@@ -126,8 +131,10 @@ def breakdowns(compared: Compared, most: int | None) -> Iterator[list[Part]]:
         yield list(by_group(by, labels, groups, None if by == "month" else most))
 
 
-def _hours(seconds: float) -> str:
-    return number(seconds / HOUR)
+def wait_heading(by: str, waits: Iterable[float]) -> tuple[str, int]:
+    """Return the heading of a table of these mean waits, and the seconds in its one unit."""
+    name, unit = ("hours", HOUR) if max(waits, default=0) >= _LONG_WAIT else ("minutes", MINUTE)
+    return f"mean wait in {name},\nby {by.replace('qos', 'QOS')}", unit
 
 
 def _group_change(row: Row) -> Line:
@@ -200,6 +207,17 @@ def _reasons(tally: Sequence[Row]) -> str:
     if len(tally) == 1:
         return str(tally[0]["reason"])
     return "; ".join(f"{each['jobs']:,}: {each['reason']}" for each in tally)
+
+
+def missing_limits(site: Site) -> Iterator[str]:
+    """Warn if a site enforces limits that its files lack. A replay can look right without them."""
+    missing = [name for name in _LISTINGS if name in site.assumed]
+    if missing and site.enforces_limits and INFERRED not in site.assumed:
+        commands = " and ".join(f"'{_LISTINGS[name]}'" for name in missing)
+        yield (
+            f"The site's files lack its {' and '.join(missing)}, so today's site was replayed "
+            f"without their limits. Save the output of {commands} in the folder that --site names."
+        )
 
 
 def same_jobs(compared: Compared) -> Iterator[Line]:

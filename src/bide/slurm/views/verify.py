@@ -75,6 +75,7 @@ def _doubts(found: Verification) -> Iterator[str]:
         yield "No verdict is possible: the jobs arrive in too few bursts to give a range."
     elif found.fidelity and found.fidelity["verdict"] == "far":
         yield "Before the change the replay is far from the record, so the correction is large."
+    yield from parts.missing_limits(found.workload.site)
     if not row["diff"]:
         yield "The two sites have the same settings. Is --before the site as it was?"
     elif row["verdict"] != "unclear" and not _as_foretold(row):
@@ -119,13 +120,14 @@ def _effect(row: Row, name: str = "mean_wait") -> Line:
 
 
 def _groups(by: str, rows: Sequence[Row], most: int | None) -> Iterator[Part]:
+    keys = ("mean_wait_before", "mean_wait", "mean_wait_without")
+    title, unit = parts.wait_heading(by, (row[key] or 0 for row in rows[:most] for key in keys))
+
     def cells(row: Row) -> Iterator[object]:
         yield from (row.get("group", row.get(by)), f"{row['jobs']:,}")
-        for wait in (row[f"mean_wait{key}"] for key in ("_before", "", "_without")):
-            yield "" if wait is None else number(wait / HOUR)
+        yield from ("" if row[key] is None else number(row[key] / unit) for key in keys)
         yield plain(row["verdict"], _STYLES[row["verdict"]])
 
-    title = f"mean wait in hours,\nby {by.replace('qos', 'QOS')}"
     headers = [title, "jobs\nsince", *_COLUMNS[:-1], "verdict"]
     yield table(headers, ([*cells(row)] for row in rows[:most]), squeeze=True)
     if most is not None and len(rows) > most:

@@ -86,6 +86,7 @@ def _costs(row: Row, today: Row) -> Iterator[str]:
 
 def _cautions(compared: Compared, most: int | None = None) -> Iterator[Line]:
     today, *rows = compared.results
+    yield from (plain(each, "yellow") for each in parts.missing_limits(compared.workload.site))
     for sentence in parts.lost_jobs(today, today):
         yield plain(f"Even on today's site, {sentence}", "yellow")
     if len(rows) == 1:  # The answer has the first cost.

@@ -53,6 +53,11 @@ def read_files(path: PathLike) -> SiteFiles:
     return files
 
 
+def usual_files(folder: PathLike) -> list[Path]:
+    """List the files in a folder that have the names that an export gives to a site's files."""
+    return sorted(each for each in Path(folder).glob("*") if _USUAL_NAME.fullmatch(each.name))
+
+
 def _candidates(path: PathLike) -> list[tuple[Path, bool]]:
     """List the files to look at, each with whether it must be readable."""
     if not isinstance(path, str | os.PathLike) or not os.path.isdir(path):  # noqa: PTH112

@@ -99,6 +99,7 @@ def trust(found: Findings) -> Iterator[Line]:
     basis = "This rests on the log and the site's files."
     if not found.site["given"]:
         basis = f"The site's {inferred} were inferred from the log."
+        basis += " If you have Slurm's own files, add --site with their folder."
     elif inferred:
         basis = f"This rests on the site's files, and on {inferred} inferred from the log."
     if found.site["calibrated"]:

@@ -166,7 +166,7 @@ def _obstacle(found: Sizing) -> Iterator[str]:
 def cautions(found: Sizing) -> Iterator[Line]:
     """Yield what the answer leaves out, and the reader must know before ordering."""
     goal, compared = found.goal, found.compared
-    told = []
+    told = [*parts.missing_limits(compared.workload.site)]
     if found.held and found.verdict not in ("cap", "enough"):
         helps = parts.direction(compared.results[-1]) == "falls"
         lifted = (
