@@ -127,9 +127,9 @@ def test_train_resume_judge_and_explain(cli, log_file, tmp_path):
 
 
 def test_the_demo_tells_a_sites_story_on_one_screen(cli, monkeypatch):
-    readme = (Path(__file__).parents[2] / "README.md").read_text()
-    assert f"--nodes {story._NODES} --jobs {story._JOBS} " in readme
-    assert f"advise site --effort {story._EFFORT} " in readme
+    tutorial = (Path(__file__).parents[2] / "docs/guide.md").read_text()
+    assert f"--nodes {story._NODES} --jobs {story._JOBS} " in tutorial
+    assert f"advise site --effort {story._EFFORT} " in tutorial
     monkeypatch.setattr(story, "_JOBS", 1500)
     monkeypatch.setattr(story, "_EFFORT", 30)
     out = cli("demo", "--seed", "1", "--threads", "1").out

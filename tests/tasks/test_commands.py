@@ -157,6 +157,6 @@ def test_the_help_of_train_gives_each_default_as_it_is():
     source = inspect.getsource(train_command._Flags)
     for agent in AGENTS.values():
         for name, default in vars(agent.settings()).items():
-            words = re.search(rf'    {name}: .*\n    """(.*)"""', source)[1]
+            words = re.search(rf'    {name}: .*\n    """([^"]*)"""', source)[1]
             shown = ",".join(map(str, default)) if name == "hidden" else str(default)
             assert shown.removesuffix(".0") in re.findall(r"\w+(?:[.,]\d+)*", words), name

@@ -81,7 +81,7 @@ def test_promises_survive_a_copy_of_the_state(log):
 
 def test_a_long_replay_pauses_and_reports_progress():
     log, seen = bide.generate(30_000, utilization=3), []
-    bide.replay(log, "easy", progress=lambda _, done: seen.append(done))
+    bide.replay(log, "easy:wfp3", progress=lambda _, done: seen.append(done))
     assert len(seen) > 3
     assert seen == sorted(seen)
     assert seen[0] < seen[-1] == 1

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import bide
 from bide.batch.agents.model import agent_of, drifts, mix_of
+from bide.batch.engine.rules.groups import waiting_jobs
 from bide.batch.engine.simulation import Simulator
 from bide.batch.studies.schedulers import driver_of, resolve
 from bide.runtime.slurm_commands import Slurm
@@ -37,9 +38,8 @@ def engines_order(log, policy, row, now):
     seen = []
 
     def look(state):
-        queue = state.visible.queue
         if state.visible.machine["now"] == now:
-            seen.extend(queue.entries["job"][queue.span["first"] :][: queue.span["count"]])
+            seen.extend(waiting_jobs(state.visible))
 
     Simulator(log, driver_of(resolve(policy))).replay(watch=(row, look))
     return [str(log.jobs["job_id"][int(job)]) for job in seen]

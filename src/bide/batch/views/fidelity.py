@@ -46,7 +46,8 @@ def trust(found: Fidelity | None) -> Iterator[Line]:
         if close and found["verdict"] != "close":
             yield plain(f"It does match the record in {_names(close)}.")
         if far and found["verdict"] != "far":
-            yield plain(f"Do not trust it for {_names(far)}.", "yellow")
+            text = f"Do not trust it for {_names(far)}, where its waits are far from the record."
+            yield plain(text, "yellow")
     for place, cause in enumerate(found["causes"]):
         yield plain(f"{'Also' if place else 'Likely cause'}: {cause}")
     if found["verdict"] != "close":

@@ -130,8 +130,9 @@ def cautions(found: SiteAdviceResult) -> Iterator[str]:
         yield "On the first half, steering was not clearly better than the settings alone."
     if found.deployed.site.priority.job_size > site.priority.job_size:
         yield (
-            "For up to 5% of your jobs, the new PriorityWeightJobSize may give more priority than "
-            "--priority-bound allows, and so outweigh fair share and QOS."
+            "PriorityWeightJobSize must be large, since Slurm's size factor is tiny for most jobs. "
+            "For up to 5% of your jobs it may outweigh fair share and QOS. To make it smaller, "
+            "lower --priority-bound."
         )
     if found.deployed.change and (
         found.compared.workload.notes.inferred or "settings" in site.assumed
