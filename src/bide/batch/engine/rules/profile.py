@@ -14,7 +14,7 @@ from bide.batch.engine.rules.sorted_queue import (
     size,
 )
 from bide.batch.engine.rules.view import NEVER
-from bide.runtime.compiled import either, inlined, item, one, outlined
+from bide.runtime.compiled import either, inlined, item, move_within, one, outlined
 
 _STEP = np.dtype([("time", "i8"), ("free", "i8")])
 _STEPS_SPAN = np.dtype([*SPAN.descr, ("tidy_at", "i8"), ("last_search", "i8")])
@@ -276,7 +276,13 @@ def tidy(profile: SortedQueue) -> None:
         time, free = item(steps, step).time, item(steps, step).free
         item(steps, kept).time, item(steps, kept).free = time, free
         kept, before = kept + (free != before), free
-    profile.span.count, profile.span.tidy_at = kept - first, _size_to_tidy_at(kept - first)
+    count = kept - first
+    profile.span.count, profile.span.tidy_at = count, _size_to_tidy_at(count)
+    # With room in front, a new step can shift whichever side is shorter.
+    lacking = min(profile.span.tidy_at - count - first, len(steps) - kept)
+    if lacking > 0:
+        move_within(steps, first, count, lacking)
+        profile.span.first += lacking
 
 
 @inlined
