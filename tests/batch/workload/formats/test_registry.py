@@ -60,5 +60,5 @@ def test_formats_can_be_joined_except_for_swf(tmp_path):
 
 
 def test_slurms_configuration_is_not_taken_for_a_log(read_text):
-    with pytest.raises(bide.InputError, match="not a job log. Name a log"):
+    with pytest.raises(bide.InputError, match="configuration, and not a job log"):
         read_text("ClusterName=test\nPriorityType=priority/multifactor\n")
