@@ -16,31 +16,41 @@ FIRST_REPLAY = """
 import time
 import bide
 
-wall, cpu = time.perf_counter(), time.process_time()
-bide.replay(bide.generate(1000, procs=32, seed=1), "easy")
-print(time.perf_counter() - wall, time.process_time() - cpu)
+began = time.perf_counter()
+{replay}
+print(time.perf_counter() - began)
 """
+REPLAYS = {
+    "`easy`": "bide.replay(bide.generate(1000, procs=32), 'easy')",
+    "`conservative`": "bide.replay(bide.generate(1000, procs=32), 'conservative')",
+    "A site": "from bide.slurm.studies.generated.folder import generate\n"
+    "generate('site', 1000, nodes=20)",
+}
 
 
-def cold_replay(setup: str) -> tuple[float, float]:
-    """Return the wall and CPU seconds of a replay in a new process with an empty cache."""
+def cold_replay(setup: str, replay: str) -> float:
+    """Return the seconds of a replay in a new process with an empty cache."""
+    command = [sys.executable, "-c", setup + FIRST_REPLAY.format(replay=replay)]
     with tempfile.TemporaryDirectory() as cache:
-        printed = subprocess.check_output(
-            [sys.executable, "-c", setup + FIRST_REPLAY], env=os.environ | {"BIDE_CACHE_DIR": cache}
-        )
-    wall, cpu = map(float, printed.split())
-    return wall, cpu
+        environment = os.environ | {"BIDE_CACHE_DIR": cache}
+        return float(subprocess.check_output(command, cwd=cache, env=environment))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=1, help="the fastest run is reported")
     repeats = parser.parse_args().repeats
-    rows = []
-    for name, setup in PIPELINES.items():
-        wall, cpu = min(cold_replay(setup) for _ in range(repeats))
-        rows.append((name, f"{wall:.1f}", f"{cpu:.1f}"))
-    print_table(("Pipeline for inner functions", "Wall seconds", "CPU seconds"), rows)
+
+    def best(setup: str, replay: str) -> str:
+        return f"{min(cold_replay(setup, replay) for _ in range(repeats)):.1f} s"
+
+    print_table(
+        ["First replay", *PIPELINES],
+        (
+            [name, *(best(setup, replay) for setup in PIPELINES.values())]
+            for name, replay in REPLAYS.items()
+        ),
+    )
 
 
 if __name__ == "__main__":
