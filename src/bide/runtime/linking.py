@@ -5,8 +5,8 @@ the bottom of a deep call tree is compiled again at every level. With this pipel
 function stays unoptimised LLVM IR, and the work is done once, in the kernel it is linked into.
 
 The module overrides private methods of Numba. It is kept because it more than halves the wait for a
-first replay, as `benchmarks/compile_time.py` measures. If Numba drops those methods, its own
-pipeline is used, which gives the same results, and a test fails.
+site's first replay, as `benchmarks/compile_time.py` measures. If Numba drops those methods, its
+own pipeline is used, which gives the same results, and a test fails.
 """
 
 from typing import Any
