@@ -105,8 +105,8 @@ def _recognise(file: InputFile, columns: JobColumns) -> _LogFile | None:
 def _not_a_log(name: str, lines: list[str]) -> InputError:
     if any(map(_SLURM_SETTING.match, lines)):
         return UnknownFormatError(
-            f"{name}: this is Slurm's configuration, and not a job log. Name a log from sacct "
-            "first, and give this file's folder as --site."
+            f"{name}: this is Slurm's configuration, and not a job log. Name a log, and add this "
+            "file as --site, or as --slurm-config if the command has that flag."
         )
     shown = [
         (n, line) for n, line in enumerate(lines, 1) if line.strip() and not DECORATION.match(line)
