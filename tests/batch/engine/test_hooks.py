@@ -119,7 +119,7 @@ _cancel = kernel(lambda truth, job: remove_end(truth, job))
 
 
 @given(st.lists(st.tuples(st.integers(0, 9), st.booleans()), min_size=1, max_size=30))
-def test_any_end_can_be_removed_from_the_heap(ends):
+def test_any_end_can_be_cancelled(ends):
     truth = new_truth(engine_log(workload([(0, 1, 1, 1)], 1)), len(ends))
     for job, (time, _) in enumerate(ends):
         _push(truth, time, job)
